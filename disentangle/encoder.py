@@ -1,0 +1,101 @@
+"""Text to vectors, with the first layers of a frozen pretrained transformer."""
+
+import hashlib
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import torch
+from platformdirs import user_cache_path
+from tokenizers import Tokenizer
+
+from disentangle.config import EncoderConfig
+from disentangle.errors import ModelError
+from disentangle.messages import VECTOR_TYPE
+
+_GPU_BATCH = 512
+
+
+def choose_device(name: str = "auto") -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    if name.startswith("cuda") and not torch.cuda.is_available():
+        raise ModelError(f'The device "{name}" was asked for, but PyTorch finds no CUDA GPU.')
+    return torch.device(name)
+
+
+def load_encoder(config: EncoderConfig, device: torch.device) -> "Encoder":
+    return OnnxEncoder(config) if device.type == "cpu" else TorchEncoder(config, device)
+
+
+class Encoder:
+    def __init__(self, config: EncoderConfig) -> None:
+        self.version = hashlib.sha256(config.model_dump_json().encode()).hexdigest()[:16]
+        self._folder = _prepared(config, user_cache_path("unbraid") / "encoders" / self.version)
+        self._tokenizer = Tokenizer.from_file(str(self._folder / "tokenizer.json"))
+        self._tokenizer.no_padding()
+        self._tokenizer.enable_truncation(config.tokens)
+
+    def encode(self, texts: Sequence[str]) -> np.ndarray:
+        """One unit vector for each of at least one text."""
+        tokens = [encoding.ids for encoding in self._tokenizer.encode_batch_fast(list(texts))]
+        return self._embed(tokens).astype(VECTOR_TYPE)
+
+    def _embed(self, tokens: list[list[int]]) -> np.ndarray:
+        raise NotImplementedError
+
+
+class OnnxEncoder(Encoder):
+    """The CPU runtime: the transformer in int8 on ONNX Runtime."""
+
+    def __init__(self, config: EncoderConfig) -> None:
+        super().__init__(config)
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1
+        self._session = onnxruntime.InferenceSession(
+            self._folder / "int8.onnx", options, providers=["CPUExecutionProvider"]
+        )
+        self._threads = ThreadPoolExecutor(torch.get_num_threads(), thread_name_prefix="encoder")
+
+    def _embed(self, tokens: list[list[int]]) -> np.ndarray:
+        # Int8 scales are chosen for a whole input, so batching would let one message change
+        # another's vector. One message a core needs no padding either, and is about as fast.
+        each = map if len(tokens) == 1 else self._threads.map
+        return np.concatenate(list(each(self._embed_one, tokens)))
+
+    def _embed_one(self, tokens: list[int]) -> np.ndarray:
+        vector: np.ndarray = self._session.run(None, {"tokens": np.array([tokens], dtype=np.int64)})[0]
+        return vector
+
+
+class TorchEncoder(Encoder):
+    """The GPU runtime: the transformer itself."""
+
+    def __init__(self, config: EncoderConfig, device: torch.device) -> None:
+        from disentangle.pretrained import PooledTransformer
+
+        super().__init__(config)
+        self._device = device
+        self._transformer = PooledTransformer(config).to(device)
+
+    @torch.inference_mode()
+    def _embed(self, tokens: list[list[int]]) -> np.ndarray:
+        lengths = np.array([len(row) for row in tokens])
+        vectors = np.empty((len(tokens), self._transformer.width), np.float32)
+        for length in np.unique(lengths):
+            rows = np.flatnonzero(lengths == length)
+            for batch in np.split(rows, range(_GPU_BATCH, len(rows), _GPU_BATCH)):
+                inputs = torch.tensor([tokens[row] for row in batch], device=self._device)
+                vectors[batch] = self._transformer(inputs).cpu().numpy()
+        return vectors
+
+
+def _prepared(config: EncoderConfig, folder: Path) -> Path:
+    if not folder.exists():
+        # Imported late: transformers takes seconds to load, and only the first run needs it.
+        from disentangle.pretrained import prepare
+
+        prepare(config, folder)
+    return folder

@@ -1,0 +1,81 @@
+"""Finds whom a message addresses."""
+
+import re
+from itertools import islice
+from typing import NamedTuple
+
+from disentangle.lexicon import Lexicon, checksum
+from disentangle.messages import Message
+
+_NAME = re.compile(r"<@(?P<tagged>[^<>\n]{1,80})>|(?<![\w/.])(?P<at>@)?(?P<bare>[\w\[\]\\^{}|`-]+(?:\.\w+)*)")
+_DECORATION = "_[]\\^{}|`-"
+_AFTER_ADDRESS = " \t\n:,;>-"
+_PLACEHOLDER = "someone"
+_KNOWN_NAMES = 1024
+_PREFIX_NAMES = 64
+_MIN_BARE_LENGTH = 3
+
+
+def person(user: str) -> int:
+    return checksum(user.casefold())
+
+
+class Mentions(NamedTuple):
+    people: list[int]
+    opens: bool
+    """Whether the text opened with one."""
+    text: str
+    """Without its opening mentions, and with a placeholder for the others."""
+
+
+class Roster:
+    """The names that a channel has seen lately."""
+
+    def __init__(self, lexicon: Lexicon) -> None:
+        self._lexicon = lexicon
+        self._people: dict[str, int] = {}
+
+    def meet(self, message: Message) -> None:
+        first_name = (message.user_name or message.user).partition(" ")[0]
+        for name in (first_name, message.user):
+            self._people.pop(_key(name), None)
+            self._people[_key(name)] = person(message.user)
+        while len(self._people) > _KNOWN_NAMES:
+            del self._people[next(iter(self._people))]
+
+    def find(self, text: str) -> Mentions:
+        people, kept, end, opens = [], "", 0, False
+        for match in _NAME.finditer(text):
+            named = self._named(match)
+            if named is None:
+                continue
+            people.append(named)
+            before, end = text[end : match.start()], match.end()
+            if kept or before.strip(_AFTER_ADDRESS):
+                kept += before + _PLACEHOLDER
+            else:
+                opens = True
+        kept += text[end:]
+        return Mentions(list(dict.fromkeys(people)), opens, kept.lstrip(_AFTER_ADDRESS) if opens else kept)
+
+    def _named(self, match: re.Match[str]) -> int | None:
+        name = match["tagged"] or match["bare"]
+        key = _key(name)
+        known = self._people.get(key)
+        if match["tagged"] or match["at"]:
+            return person(name) if known is None else known
+        first = match.start() == 0
+        if known is None and not first:
+            return None
+        if known is not None and first and match.string.startswith((":", ","), match.end()):
+            return known
+        if len(key) < _MIN_BARE_LENGTH or self._lexicon.is_common(key):
+            return None
+        if known is not None:
+            return known
+        recent = islice(reversed(self._people.items()), _PREFIX_NAMES)
+        return next((someone for name, someone in recent if name.startswith(key)), None)
+
+
+def _key(name: str) -> str:
+    return name.casefold().strip(_DECORATION) or name

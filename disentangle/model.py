@@ -1,0 +1,91 @@
+"""A trained model, and the folder that it is kept in."""
+
+import hashlib
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from pathlib import Path
+
+import safetensors.torch
+import torch
+from pydantic import ValidationError
+from safetensors import SafetensorError
+
+from disentangle.config import ModelConfig
+from disentangle.encoder import Encoder, choose_device, load_encoder
+from disentangle.errors import ModelError
+from disentangle.lexicon import Lexicon
+from disentangle.messages import Label, Message, Record
+from disentangle.network import Network
+from disentangle.stream import Stream
+
+SHIPPED = Path(__file__).parent / "weights"
+
+_CONFIG = "config.json"
+_WEIGHTS = "model.safetensors"
+
+
+class Disentangler:
+    """Sorts the messages of a channel into conversations.
+
+    >>> channel = Disentangler.load().stream()
+    >>> channel.add(Message("1", "ada", "How do I pin a version?", datetime.now(UTC))).intent
+    """
+
+    def __init__(self, network: Network, encoder: Encoder, lexicon: Lexicon) -> None:
+        self.network = network.eval()
+        self.encoder = encoder
+        self.lexicon = lexicon
+
+    @classmethod
+    def load(cls, folder: Path | str | None = None, device: str = "auto") -> "Disentangler":
+        """The model in `folder`, or the shipped one. The first use downloads its text encoder."""
+        folder = Path(folder or SHIPPED)
+        try:
+            config = ModelConfig.model_validate_json((folder / _CONFIG).read_bytes())
+            weights = safetensors.torch.load((folder / _WEIGHTS).read_bytes())
+            words, rarities = weights.pop("lexicon.words").tolist(), weights.pop("lexicon.rarities").tolist()
+            network = Network(config)
+            network.load_state_dict(weights)
+        except OSError as error:
+            raise ModelError(
+                f"{folder} is not a model folder: {error.filename}: {error.strerror}."
+            ) from error
+        except ValidationError as error:
+            problem = error.errors()[0]
+            where = ".".join(map(str, problem["loc"])) or "its content"
+            raise ModelError(
+                f"{folder / _CONFIG} does not suit this release: {where}: {problem['msg']}."
+            ) from error
+        except (SafetensorError, KeyError, RuntimeError) as error:
+            raise ModelError(f"{folder / _WEIGHTS} is damaged, or does not match {_CONFIG}.") from error
+        place = choose_device(device)
+        lexicon = Lexicon(dict(zip(words, rarities, strict=True)))
+        return cls(network.to(place), load_encoder(config.encoder, place), lexicon)
+
+    def save(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, content in self._files().items():
+            (folder / name).write_bytes(content)
+
+    @cached_property
+    def version(self) -> str:
+        """Changes with any weight or setting."""
+        return hashlib.sha256(b"".join(self._files().values())).hexdigest()[:16]
+
+    def stream(self) -> Stream:
+        """A new channel, to be fed one message at a time."""
+        return Stream(self.network, self.encoder, self.lexicon)
+
+    def label(self, messages: Iterable[Message], *, live: bool = False) -> Iterator[Label]:
+        """Labels for a whole channel, given in time order. Unless `live`, they also use later messages."""
+        records = [Record(message) for message in messages]
+        return (label for label, _ in self.stream().read(records, settle=not live))
+
+    def _files(self) -> dict[str, bytes]:
+        weights = {name: tensor.cpu() for name, tensor in self.network.state_dict().items()}
+        weights["lexicon.words"] = torch.tensor(list(self.lexicon.rarities))
+        weights["lexicon.rarities"] = torch.tensor(list(self.lexicon.rarities.values()))
+        return {
+            _CONFIG: self.network.config.model_dump_json(indent=2).encode() + b"\n",
+            _WEIGHTS: safetensors.torch.save(weights),
+        }

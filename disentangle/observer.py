@@ -1,0 +1,199 @@
+"""Reads a channel one message at a time and notes what the model needs to know about each."""
+
+import math
+import re
+from collections import deque
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from disentangle.config import Part
+from disentangle.lexicon import Lexicon, checksum
+from disentangle.mentions import Roster, person
+from disentangle.messages import Message
+from disentangle.reach import Reach
+from disentangle.word_index import SharedWords, WordIndex
+
+NOBODY = -1
+"""Fills the places of absent people, threads and parents."""
+
+_ADDRESSEES = 3
+_PARTNERS = 6
+_PARTNER_MEMORY = 200
+_RECENT = 24
+_KNOWN_SPEAKERS = 512
+_MAX_CHARACTERS = 4000
+_LONG_SILENCE = 7 * 24 * 3600.0
+
+_CODE_BLOCK = re.compile(r"```.*?(?:```|$)", re.DOTALL)
+_LINK = re.compile(r"<https?://[^\s<>|]*(?:\|[^<>]*)?>|https?://\S+")
+_ESCAPE = re.compile(r"&(?:lt|gt|amp);")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+class Traits(NamedTuple):
+    """The features of a message by itself."""
+
+    asks: float
+    ends_asking: float
+    command: float
+    link: float
+    code: float
+    quotes: float
+    capitalised: float
+    length: float
+    native_reply: float
+    opens_with_mention: float
+    mentions: float
+    newcomer: float
+    just_joined: float
+    continues: float
+    activity: float
+    crowd: float
+    own_silence: float
+    silence: float
+    usual_silence: float
+
+
+TRAITS_OF = {
+    Part.MENTION: ("opens_with_mention", "mentions"),
+    Part.SPEAKER: ("newcomer", "just_joined", "continues", "activity", "crowd"),
+    Part.TIME: ("own_silence", "silence", "usual_silence"),
+}
+
+
+class Facts(NamedTuple):
+    """What a message is compared with others by."""
+
+    position: int
+    time: float
+    silence: float
+    usual_silence: float
+    speaker: int
+    addressees: list[int]
+    addressed_lately: list[int]
+    addressed_lately_by: list[int]
+    identity: int
+    thread: int
+    parent: int
+    word_norm: float
+
+
+class Observation(NamedTuple):
+    message: Message
+    prose: str
+    """The text as the encoder reads it."""
+    traits: Traits
+    facts: Facts
+    shared_words: SharedWords
+    pushed_out: list[int]
+
+
+@dataclass(slots=True)
+class _Speaker:
+    last_spoke: float = -math.inf
+    just_joined: bool = False
+    addressed: deque[tuple[int, int]] = field(default_factory=lambda: deque(maxlen=_PARTNERS))
+    addressed_by: deque[tuple[int, int]] = field(default_factory=lambda: deque(maxlen=_PARTNERS))
+
+
+def scaled_time(seconds: float) -> float:
+    return math.log1p(min(max(seconds, 0), _LONG_SILENCE) / 30) / 4
+
+
+class Observer:
+    """Its memory is bounded, however long the channel."""
+
+    def __init__(self, lexicon: Lexicon) -> None:
+        self._roster = Roster(lexicon)
+        self._words = WordIndex(lexicon)
+        self._reach = Reach()
+        self._speakers: dict[int, _Speaker] = {}
+        self._recent_speakers: deque[int] = deque(maxlen=_RECENT)
+        self._recent_silences: deque[float] = deque(maxlen=_RECENT)
+        self._last_time = -math.inf
+        self._position = 0
+
+    def observe(self, message: Message) -> Observation | None:
+        """System messages only make a name known."""
+        self._roster.meet(message)
+        who = person(message.user)
+        speaker = self._speaker(who)
+        if message.system:
+            speaker.just_joined = True
+            return None
+        self._position += 1
+        time = message.time.timestamp()
+        text = _SURROGATE.sub(" ", message.text[:_MAX_CHARACTERS]).strip()
+        prose, code_blocks = _CODE_BLOCK.subn(" code ", text)
+        prose, links = _LINK.subn(" link ", prose)
+        mentions = self._roster.find(prose)
+        prose = _ESCAPE.sub(" ", mentions.text).strip()
+        addressees = [someone for someone in mentions.people if someone != who][:_ADDRESSEES]
+        silence = scaled_time(time - self._last_time)
+        usual_silence = (sum(self._recent_silences) + 0.5) / (len(self._recent_silences) + 1)
+        traits = Traits(
+            asks="?" in prose,
+            ends_asking=prose.endswith("?"),
+            command=prose.startswith("!"),
+            link=links > 0,
+            code=code_blocks > 0 or "`" in prose,
+            quotes=text.startswith((">", "&gt;")),
+            capitalised=prose[:1].isupper(),
+            length=math.log1p(len(prose)) / 2 - 2,
+            native_reply=message.replies_in_thread or message.reply_to is not None,
+            opens_with_mention=mentions.opens,
+            mentions=bool(addressees),
+            newcomer=time - speaker.last_spoke > _LONG_SILENCE,
+            just_joined=speaker.just_joined,
+            continues=bool(self._recent_speakers) and self._recent_speakers[-1] == who,
+            activity=math.log1p(self._recent_speakers.count(who)) / 2,
+            crowd=math.log1p(len(set(self._recent_speakers))) - 2,
+            own_silence=scaled_time(time - speaker.last_spoke),
+            silence=silence,
+            usual_silence=usual_silence,
+        )
+        # Words in code and links count too: a shared identifier is strong evidence.
+        shared_words = self._words.add(self._position, f"{prose} {text}" if code_blocks or links else prose)
+        facts = Facts(
+            position=self._position,
+            time=time,
+            silence=0 if message.replies_in_thread else silence,
+            usual_silence=usual_silence,
+            speaker=who,
+            addressees=_padded(addressees, _ADDRESSEES),
+            addressed_lately=self._lately(speaker.addressed),
+            addressed_lately_by=self._lately(speaker.addressed_by),
+            identity=checksum(message.id),
+            thread=checksum(message.thread) if message.thread and message.replies_in_thread else NOBODY,
+            parent=checksum(message.reply_to) if message.reply_to else NOBODY,
+            word_norm=shared_words.norm,
+        )
+        self._remember(facts, speaker, addressees)
+        pushed_out = self._reach.admit(self._position, who, in_thread=message.replies_in_thread)
+        for position in pushed_out:
+            self._words.remove(position)
+        return Observation(message, prose, traits, facts, shared_words, pushed_out)
+
+    def _remember(self, facts: Facts, speaker: _Speaker, addressees: list[int]) -> None:
+        speaker.last_spoke, speaker.just_joined = facts.time, False
+        for someone in addressees:
+            speaker.addressed.appendleft((facts.position, someone))
+            self._speaker(someone).addressed_by.appendleft((facts.position, facts.speaker))
+        if facts.thread == NOBODY:
+            self._last_time = facts.time
+            self._recent_speakers.append(facts.speaker)
+            self._recent_silences.append(facts.silence)
+
+    def _speaker(self, who: int) -> _Speaker:
+        speaker = self._speakers[who] = self._speakers.pop(who, None) or _Speaker()
+        if len(self._speakers) > _KNOWN_SPEAKERS:
+            del self._speakers[next(iter(self._speakers))]
+        return speaker
+
+    def _lately(self, partners: deque[tuple[int, int]]) -> list[int]:
+        since = self._position - _PARTNER_MEMORY
+        return _padded([someone for position, someone in partners if position > since], _PARTNERS)
+
+
+def _padded(people: list[int], length: int) -> list[int]:
+    return people + [NOBODY] * (length - len(people))

@@ -1,0 +1,87 @@
+"""Downloads the pretrained transformer and derives its int8 form."""
+
+import logging
+import shutil
+import warnings
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import torch
+import transformers
+from filelock import FileLock
+from huggingface_hub import hf_hub_download
+from onnxruntime.quantization import quantize_dynamic
+
+from disentangle.config import EncoderConfig
+from disentangle.errors import ModelError
+
+log = logging.getLogger(__name__)
+
+_FILES = ("config.json", "tokenizer.json", "model.safetensors")
+
+
+class PooledTransformer(torch.nn.Module):
+    """The mean of the last kept layer, as a unit vector. Rows of a batch have equal lengths."""
+
+    def __init__(self, config: EncoderConfig) -> None:
+        super().__init__()
+        # Dropping the later layers is on purpose, so the report of unused weights is noise.
+        transformers.logging.set_verbosity_error()
+        transformers.logging.disable_progress_bar()
+        self.transformer = transformers.AutoModel.from_pretrained(
+            download(config), num_hidden_layers=config.layers
+        )
+        self.width: int = self.transformer.config.hidden_size
+        self.eval()
+
+    def forward(self, tokens: torch.Tensor) -> torch.Tensor:
+        hidden = self.transformer(input_ids=tokens).last_hidden_state
+        return torch.nn.functional.normalize(hidden.mean(1), dim=-1)
+
+
+def download(config: EncoderConfig) -> Path:
+    try:
+        paths = [hf_hub_download(config.name, file, revision=config.revision) for file in _FILES]
+    except (OSError, ValueError) as error:
+        raise ModelError(
+            f"Could not download the text encoder {config.name} from huggingface.co "
+            f"({type(error).__name__}). It is needed once: connect to the internet and try again, "
+            "or point HF_HOME at a Hugging Face cache that holds it."
+        ) from error
+    return Path(paths[0]).parent
+
+
+def prepare(config: EncoderConfig, folder: Path) -> None:
+    """Write the tokenizer and the int8 encoder to `folder`, which appears whole or not at all."""
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder.with_suffix(".lock")), TemporaryDirectory(dir=folder.parent) as scratch:
+        if folder.exists():
+            return
+        log.info("Fetching and preparing the text encoder %s. This happens once.", config.name)
+        draft = Path(scratch, "encoder")
+        draft.mkdir()
+        shutil.copyfile(download(config) / "tokenizer.json", draft / "tokenizer.json")
+        _export(PooledTransformer(config), draft / "int8.onnx")
+        draft.rename(folder)
+
+
+def _export(transformer: PooledTransformer, path: Path) -> None:
+    # Both tools log advice for model authors, which means nothing to someone running the bot.
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            program = torch.onnx.export(
+                transformer,
+                (torch.ones(1, 8, dtype=torch.int64),),
+                input_names=["tokens"],
+                dynamic_shapes=({1: "length"},),
+                verbose=False,
+            )
+            assert program is not None
+            graph = program.model_proto
+            # The quantiser transposes weights and then trips over their recorded shapes.
+            del graph.graph.value_info[:]
+            # Seven-bit weights cannot overflow on processors without VNNI.
+            quantize_dynamic(graph, path, ["MatMul"], per_channel=True, reduce_range=True)
+    finally:
+        logging.disable(logging.NOTSET)

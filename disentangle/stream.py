@@ -1,0 +1,121 @@
+"""Labels one channel as its messages arrive."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from disentangle.decoder import Candidate, Decoder
+from disentangle.encoder import Encoder
+from disentangle.features import LOOKAHEAD, describe
+from disentangle.layers import Decision
+from disentangle.lexicon import Lexicon
+from disentangle.messages import INTENTS, Intent, Label, Message, Record
+from disentangle.network import Memory, Network
+from disentangle.observer import Observation, Observer
+from disentangle.window import Columns, Window
+
+_BLOCK = 192
+_NEGLIGIBLE = 1e-3
+
+
+class Reading(NamedTuple):
+    label: Label
+    vector: np.ndarray | None
+    """None for a system message."""
+
+
+class _Opinion(NamedTuple):
+    candidates: list[Candidate]
+    intent: Intent
+    vector: np.ndarray
+
+
+class Stream:
+    """The work for each message is bounded, however long the channel. Not thread-safe."""
+
+    def __init__(self, network: Network, encoder: Encoder, lexicon: Lexicon) -> None:
+        self._network = network
+        self._encoder = encoder
+        self._observer = Observer(lexicon)
+        self._decoder = Decoder()
+        self._past: Columns = {}
+        self._past_ids: list[str] = []
+        self._memories: list[Memory] = []
+
+    def add(self, message: Message) -> Label:
+        """The live label of the channel's next message."""
+        ((label, _),) = self.read([Record(message)])
+        return label
+
+    def recall(self, labelled: Iterable[tuple[Message, Label]]) -> None:
+        """Make known where older messages are, so that native replies to them follow."""
+        for message, label in labelled:
+            self._decoder.keep(message, label)
+
+    def read(self, records: Sequence[Record], *, settle: bool = False) -> Iterator[Reading]:
+        """Label the channel's next messages. Only a new stream can settle; it may then go on live."""
+        if settle:
+            if self._past:
+                raise ValueError("Only a new stream can settle.")
+            self._decoder.expect(record.message for record in records)
+        for record in records:
+            if record.frozen and record.label:
+                self._decoder.reserve(record.message, record.label)
+        opinions = self._opinions(records, settle)
+        for record in records:
+            message, opinion = record.message, None if record.message.system else next(opinions)
+            if record.frozen and record.label:
+                label = self._decoder.keep(message, record.label)
+            elif opinion:
+                label = self._decoder.place(message, opinion.candidates, opinion.intent, record.label)
+            else:
+                label = self._decoder.place_alone(message, record.label)
+            yield Reading(label, opinion.vector if opinion else None)
+        next(opinions, None)  # Lets the observer meet whoever joined after the last spoken message.
+
+    def _opinions(self, records: Sequence[Record], settle: bool) -> Iterator[_Opinion]:
+        spoken = (
+            (seen, record.vector) for record in records if (seen := self._observer.observe(record.message))
+        )
+        size = _BLOCK + LOOKAHEAD * settle
+        observations: list[Observation] = []
+        vectors: list[np.ndarray] = []
+        while (arrivals := list(islice(spoken, size - len(vectors)))) or vectors:
+            texts = [observation.prose for observation, vector in arrivals if vector is None]
+            encoded = iter(self._encoder.encode(texts) if texts else ())
+            observations += [observation for observation, _ in arrivals]
+            vectors += [next(encoded) if vector is None else vector for _, vector in arrivals]
+            count = _BLOCK if len(vectors) == size else len(vectors)
+            yield from self._advance(observations, vectors, count, settle)
+            del observations[:count], vectors[:count]
+
+    @torch.inference_mode()
+    def _advance(
+        self, observations: list[Observation], vectors: list[np.ndarray], count: int, settle: bool
+    ) -> list[_Opinion]:
+        """Move on by a block's first `count` messages; the rest are only looked ahead to."""
+        window = Window.of(self._past, observations, self._network.centred(np.array(vectors)))
+        features = describe(window, observations, settled=settle)
+        output = self._network(features, self._memories)
+        ids = self._past_ids + [observation.message.id for observation in observations]
+        self._past, kept = window.past_after(count)
+        self._past_ids = [ids[index] for index in kept.tolist()]
+        self._memories = [memory.select(kept) for memory in output.memories]
+        decision = output.decisions[-1]
+        intents = [INTENTS[index] for index in decision.intents.argmax(1).tolist()]
+        return list(map(_Opinion, _likely(decision, features.candidates[:count], ids), intents, vectors))
+
+
+def _likely(decision: Decision, candidates: np.ndarray, ids: list[str]) -> list[list[Candidate]]:
+    chances, links = decision.joint().cpu().numpy(), decision.links.exp().cpu().numpy()
+    likely = np.nonzero(chances[: len(candidates)] > _NEGLIGIBLE)
+    rows: list[list[Candidate]] = [[] for _ in candidates]
+    for row, index, chance, link in zip(
+        *(values.tolist() for values in (likely[0], candidates[likely], chances[likely], links[likely])),
+        strict=True,
+    ):
+        rows[row].append(Candidate(ids[index], chance, link))
+    return rows

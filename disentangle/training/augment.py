@@ -1,0 +1,118 @@
+"""Cuts training excerpts out of channels, and varies them to cover kinds of chat that the corpora lack."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime, timedelta
+from itertools import pairwise
+from random import Random
+
+from disentangle.training.corpus import Item
+from disentangle.training.recipe import Recipe
+
+_CONTEXT = 40
+_BUSY_SECONDS = 20
+_SESSION_SECONDS = 6 * 3600
+
+
+def excerpt(channel: Sequence[Item], recipe: Recipe, random: Random) -> list[Item]:
+    length = int(recipe.excerpt * random.uniform(0.6, 1.4))
+    if _is_busy(channel):
+        items = _slowed(channel, random) if random.random() < recipe.slowed else channel
+        items = _cut(items, length, random)
+    else:
+        items = _cut(channel, length, random)
+        if random.random() < recipe.interleaved:
+            items = _interleaved(items, random)
+    return _threaded(items, random) if random.random() < recipe.threaded else items
+
+
+def _is_busy(channel: Sequence[Item]) -> bool:
+    return channel[-1].message.time - channel[0].message.time < len(channel) * timedelta(
+        seconds=4 * _BUSY_SECONDS
+    )
+
+
+def _cut(items: Sequence[Item], length: int, random: Random) -> list[Item]:
+    first = next((index for index, item in enumerate(items) if item.gold), 0)
+    first = max(0, first - _CONTEXT)
+    # Starts beyond either end are pulled in, or the edges would rarely be seen.
+    last = max(first, len(items) - length)
+    start = min(max(random.randint(first - length // 3, last + length // 3), first), last)
+    return list(items[start : start + length])
+
+
+def _slowed(channel: Sequence[Item], random: Random) -> list[Item]:
+    """A crowded IRC log made to look like Slack: fewer conversations, fewer mentions, more time."""
+    kept, unaddressed, stretch = random.uniform(0.25, 1), random.uniform(0, 0.8), _log_uniform(1, 30, random)
+    conversations = _conversations(channel)
+    chosen = {name for name in conversations if random.random() < kept} or set(conversations)
+    items = [
+        item for item in channel if item.gold and item.gold.conversation in chosen and not item.message.system
+    ]
+    start = channel[0].message.time
+    # The logs give whole minutes, which Slack does not.
+    offsets = sorted((item.message.time - start).total_seconds() + random.uniform(0, 60) for item in items)
+    return [
+        item._replace(
+            message=replace(
+                item.message,
+                time=start + timedelta(seconds=offset * stretch),
+                text=item.unaddressed_text if random.random() < unaddressed else item.message.text,
+            )
+        )
+        for item, offset in zip(items, offsets, strict=True)
+    ]
+
+
+def _interleaved(items: list[Item], random: Random) -> list[Item]:
+    """A quiet channel made busier: conversations start closer together, each at its own pace."""
+    conversations = list(_conversations(items).values())
+    if not conversations:
+        return items
+    squeeze, start = _log_uniform(0.05, 1, random), conversations[0][0].message.time
+    moved = _shifted(conversations[0], start)
+    for earlier, later in pairwise(conversations):
+        gap = min(
+            (later[0].message.time - earlier[0].message.time).total_seconds(), _SESSION_SECONDS / squeeze
+        )
+        start += timedelta(seconds=gap * squeeze)
+        moved += _shifted(later, start)
+    return sorted(moved, key=lambda item: item.message.time)
+
+
+def _shifted(conversation: list[Item], start: datetime) -> list[Item]:
+    shift = start - conversation[0].message.time
+    return [
+        item._replace(message=replace(item.message, time=item.message.time + shift)) for item in conversation
+    ]
+
+
+def _threaded(items: list[Item], random: Random) -> list[Item]:
+    """Some conversations moved into native threads, mostly whole."""
+    share, roots = random.uniform(0.1, 0.6), {}
+    for conversation in _conversations(items).values():
+        spoken = [item.message.id for item in conversation if not item.message.system]
+        if len(spoken) > 1 and random.random() < share:
+            root, *replies = spoken[random.random() < 0.1 :]
+            inside = 1 if random.random() < 0.8 else 0.7
+            roots |= {reply: root for reply in replies if random.random() < inside}
+    return [
+        item._replace(message=replace(item.message, thread=roots[item.message.id]))
+        if item.message.id in roots
+        else item
+        for item in items
+    ]
+
+
+def _conversations(items: Sequence[Item]) -> dict[str, list[Item]]:
+    conversations = defaultdict(list)
+    for item in items:
+        if item.gold:
+            conversations[item.gold.conversation].append(item)
+    return conversations
+
+
+def _log_uniform(low: float, high: float, random: Random) -> float:
+    return math.exp(random.uniform(math.log(low), math.log(high)))

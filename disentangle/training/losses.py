@@ -1,0 +1,85 @@
+"""What training minimises."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from disentangle.config import Part
+from disentangle.features import Features
+from disentangle.layers import Decision
+from disentangle.messages import INTENTS
+from disentangle.network import Output
+from disentangle.training.corpus import Item
+from disentangle.training.recipe import Recipe
+
+_UNKNOWN = -100
+_EARLY_LAYERS = 0.3
+_EPSILON = 1e-4
+
+
+class Targets(NamedTuple):
+    """A row with no true candidate teaches nothing: its conversation is unlabelled or out of reach."""
+
+    parents: Tensor
+    conversation: Tensor
+    intents: Tensor
+
+    @classmethod
+    def of(cls, items: Sequence[Item], features: Features, device: torch.device) -> "Targets":
+        rows = {item.message.id: row for row, item in enumerate(items)}
+        numbers: dict[str, int] = {}
+        homes = np.array(
+            [numbers.setdefault(i.gold.conversation, len(numbers)) if i.gold else -1 for i in items]
+        )
+        replies = np.zeros((len(items), len(items)), bool)
+        for row, item in enumerate(items):
+            if item.gold:
+                replies[row, [rows[parent] for parent in item.gold.replies_to if parent in rows]] = True
+        parents = np.take_along_axis(replies, features.candidates, 1)
+        conversation = (homes[features.candidates] == homes[:, None]) & (homes[:, None] >= 0) | parents
+        conversation[:, 0] = [item.opens_conversation for item in items]
+        intents = [INTENTS.index(i.gold.intent) if i.gold and i.gold.intent else _UNKNOWN for i in items]
+        arrays = parents & features.allowed, conversation & features.allowed, intents
+        return cls(*(torch.as_tensor(array, device=device) for array in arrays))
+
+
+def total_loss(output: Output, targets: Targets, recipe: Recipe) -> Tensor:
+    """Summed over the excerpt's messages."""
+    *_, live, settled = output.decisions
+    loss = _EARLY_LAYERS * recipe.intent_weight * _intent_loss(output.first_intents, targets)
+    for decision in output.decisions:
+        weight = 1 if decision is live or decision is settled else _EARLY_LAYERS
+        loss = loss + weight * _decision_loss(decision, targets, recipe)
+    if Part.TEACHER not in recipe.model.without:
+        loss = loss + recipe.teacher_weight * _divergence(settled.joint().detach(), live.joint()).sum()
+    return loss
+
+
+def _decision_loss(decision: Decision, targets: Targets, recipe: Recipe) -> Tensor:
+    heads = [head for head in (decision.links, decision.conversations) if head is not None]
+    loss = sum((_missed(head, targets.conversation) for head in heads), torch.tensor(0)) / len(heads)
+    loss = loss + _missed(decision.links, targets.parents)
+    loss = loss + recipe.intent_weight * _intent_loss(decision.intents, targets)
+    if decision.threads and len(heads) == 2 and Part.MUTUAL not in recipe.model.without:
+        # Each head's chance that the message ends up with each candidate: a form that both can be put in.
+        u2u, u2t = ((decision.threads.members @ head.exp()[..., None])[..., 0] for head in heads)
+        disagreement = (u2u - u2t) * (u2u.logit(_EPSILON) - u2t.logit(_EPSILON)) / 2
+        loss = loss + recipe.mutual_weight * (disagreement / decision.threads.size[..., 0]).sum()
+    return loss
+
+
+def _missed(log_chances: Tensor, true: Tensor) -> Tensor:
+    taught = true.any(1)
+    return -log_chances[taught].masked_fill(~true[taught], -torch.inf).logsumexp(1).sum()
+
+
+def _intent_loss(log_chances: Tensor, targets: Targets) -> Tensor:
+    return functional.nll_loss(log_chances, targets.intents, ignore_index=_UNKNOWN, reduction="sum")
+
+
+def _divergence(teacher: Tensor, student: Tensor) -> Tensor:
+    return teacher * ((teacher + _EPSILON).log() - (student + _EPSILON).log())

@@ -1,0 +1,79 @@
+"""The messages within reach and a block of new ones, as arrays with one entry a message."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from disentangle.observer import Facts, Observation
+
+Columns = dict[str, np.ndarray]
+"""Each field of `Facts`, with `vector` and `spoken_since`."""
+
+_NEVER = np.iinfo(np.int64).max
+
+
+@dataclass(frozen=True)
+class Window:
+    """Matrices have a row for each new message, and a column for each message, old or new."""
+
+    columns: Columns
+    new: slice
+    leaves_at: np.ndarray
+    """The position of the message that pushes each one out of reach."""
+    visible: np.ndarray
+    same_speaker: np.ndarray
+    spoken_since: np.ndarray
+    """How often the column's speaker has spoken between the column and the row."""
+    word_weight: np.ndarray
+    rare_words: np.ndarray
+
+    @classmethod
+    def of(cls, past: Columns, observations: Sequence[Observation], vectors: np.ndarray) -> "Window":
+        facts = zip(*(observation.facts for observation in observations), strict=True)
+        columns = dict(zip(Facts._fields, map(np.array, facts), strict=True))
+        columns |= {"vector": vectors, "spoken_since": np.zeros(len(vectors), np.int32)}
+        if past:
+            columns = {name: np.concatenate([past[name], new]) for name, new in columns.items()}
+        positions, speakers = columns["position"], columns["speaker"]
+        new = slice(len(positions) - len(observations), len(positions))
+
+        leaves_at = np.full(len(positions), _NEVER)
+        leaving = [(old, seen.facts.position) for seen in observations for old in seen.pushed_out]
+        if leaving:
+            old, when = zip(*leaving, strict=True)
+            leaves_at[np.searchsorted(positions, old)] = when
+        now = positions[new, None]
+        earlier = positions < now
+        same_speaker = (speakers == speakers[new, None]) & earlier
+        spoken_since = columns["spoken_since"] + same_speaker.cumsum(0, np.int32) - same_speaker
+        word_weight, rare_words = _shared_words(observations, positions)
+        visible = earlier & (leaves_at >= now)
+        return cls(columns, new, leaves_at, visible, same_speaker, spoken_since, word_weight, rare_words)
+
+    def past_after(self, count: int) -> tuple[Columns, np.ndarray]:
+        """What is within reach after the first `count` new messages, and its indexes here."""
+        positions, row = self.columns["position"], count - 1
+        now = positions[self.new][row]
+        kept = np.flatnonzero((positions <= now) & (self.leaves_at > now))
+        columns = self.columns | {"spoken_since": self.spoken_since[row] + self.same_speaker[row]}
+        return {name: column[kept] for name, column in columns.items()}, kept
+
+
+def _shared_words(
+    observations: Sequence[Observation], positions: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    shared = [observation.shared_words for observation in observations]
+    rows = np.repeat(np.arange(len(shared)), [len(words.positions) for words in shared])
+    cells = rows * len(positions) + np.searchsorted(
+        positions, [p for words in shared for p in words.positions]
+    )
+
+    def total(values: list[float]) -> np.ndarray:
+        sums = np.bincount(cells, np.array(values, float), len(shared) * len(positions))
+        return sums.astype(np.float32).reshape(len(shared), -1)
+
+    return (
+        total([weight for words in shared for weight in words.weights]),
+        total([rare for words in shared for rare in words.rare]),
+    )
