@@ -1,0 +1,1 @@
+"""The Unbraid bot: adapters, store, labeller, digests and command line."""

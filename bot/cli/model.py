@@ -1,0 +1,52 @@
+"""Commands that train and score a model."""
+
+from pathlib import Path
+
+import click
+
+from bot.cli.options import FILE, config_option, model_option, settings
+from bot.errors import UnbraidError
+
+
+@click.command()
+@click.argument("corpora", metavar="CORPUS...", type=FILE, nargs=-1, required=True)
+@click.option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    required=True,
+    help="The model folder to write.",
+)
+@click.option("--steps", type=click.IntRange(10), help="Fewer are quicker and less accurate.")
+@click.option("--seed", type=int, default=0, show_default=True)
+@config_option
+def train(corpora: tuple[Path, ...], out: Path, steps: int | None, seed: int) -> None:
+    """Train a model on chat lines that carry gold labels."""
+    from bot.files.channels import read_corpus
+    from disentangle.training.corpus import Corpus
+    from disentangle.training.loop import train
+    from disentangle.training.recipe import Recipe
+
+    device = settings().model.device
+    read = [Corpus(str(path), read_corpus(path)) for path in corpora]
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UnbraidError(f"Cannot create {out}: {error.strerror}.") from error
+    train(read, Recipe(seed=seed, steps=steps or Recipe.steps), device).save(out)
+    click.echo(f"Wrote the model to {out}.")
+
+
+@click.command()
+@click.argument("corpus", type=FILE)
+@click.option("--live", is_flag=True, help="Score live labels instead of settled ones.")
+@model_option
+@config_option
+def evaluate(corpus: Path, live: bool) -> None:
+    """Score a model on chat lines that carry gold labels."""
+    from bot.files.channels import read_corpus
+    from bot.models import load_model
+    from disentangle.evaluation import evaluate
+
+    chosen, channels = settings().model, read_corpus(corpus)
+    for name, score in evaluate(load_model(chosen), channels, live=live).items():
+        click.echo(f"{name:16} {score:5.1f}")

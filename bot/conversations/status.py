@@ -1,0 +1,91 @@
+"""Whether a conversation asks for something, and whether it got it, from its messages' intents."""
+
+import re
+from collections.abc import Sequence
+from enum import StrEnum
+from typing import NamedTuple
+
+from bot.conversations.entries import Entry
+from disentangle import Intent
+
+_MIN_REQUEST = 15
+_MIN_ANSWER = 12
+_LONG_REPLY = 80
+_THANKS = re.compile(r"\b(?:thanks?|thx|ty|cheers|perfect|awesome|makes sense|got it)\b", re.IGNORECASE)
+_WORKS = re.compile(
+    r"\b(?:(?:that|it|this) (?:worked|works|did it|fixed it|did the trick)|works now|working now|solved|fixed it"
+    r"|figured it out|found (?:it|the problem)|never ?mind|nvm)\b",
+    re.IGNORECASE,
+)
+_DOUBT = re.compile(r"\b(?:not|no luck|still|but|anyway|try|will|look)\b|n['’]t\b|['’]ll\b|\?", re.IGNORECASE)
+_ME_TOO = re.compile(r"\W*(?:\+1|same (?:here|problem|issue)|me too|no idea)", re.IGNORECASE)
+
+
+class Status(StrEnum):
+    """In the order that a digest shows them."""
+
+    OPEN = "open"
+    SOLVED = "solved"
+    ANSWERED = "answered"
+    NONE = "none"
+
+
+class Outcome(NamedTuple):
+    status: Status
+    question: Entry
+    """The message that best states the request, or else the topic."""
+    answer: Entry | None = None
+
+
+def judge(entries: Sequence[Entry]) -> Outcome:
+    requests = [entry for entry in entries if _is_request(entry)]
+    if not requests:
+        return Outcome(Status.NONE, _opening(entries))
+    asker = requests[0].message.user
+    later = entries[entries.index(requests[0]) + 1 :]
+    first_reply = next((entry for entry in later if entry.message.user != asker), entries[-1])
+    parts = [e for e in requests if e.message.user == asker and e.message.time <= first_reply.message.time]
+    question = next((entry for entry in parts if "?" in entry.message.text), parts[0])
+    answers = [entry for entry in later if entry.message.user != asker and _is_answer(entry)]
+    for entry in reversed(later):
+        if entry.message.user != asker:
+            continue
+        offered = [answer for answer in answers if answer.message.time <= entry.message.time]
+        if _settles(entry, answered=bool(offered)):
+            return Outcome(Status.SOLVED, question, _best(offered) if offered else entry)
+        if entry.label.intent is Intent.FOLLOW_UP_QUESTION:
+            break
+    return Outcome(Status.ANSWERED, question, _best(answers)) if answers else Outcome(Status.OPEN, question)
+
+
+def _is_request(entry: Entry) -> bool:
+    text = entry.message.text
+    # An alert reads like a stated problem, but nobody is waiting behind it.
+    meant = "?" in text or not entry.event.from_bot
+    return entry.label.intent is Intent.ORIGINAL_QUESTION and len(text) >= _MIN_REQUEST and meant
+
+
+def _is_answer(entry: Entry) -> bool:
+    """Leans towards yes: calling an answered question neglected is the worse mistake."""
+    text = entry.message.text
+    if _ME_TOO.match(text):
+        return False
+    if entry.label.intent is Intent.INFORMATION_GIVING:
+        return len(text) >= _MIN_ANSWER or entry.label.confidence > 0.9
+    return len(text) >= _LONG_REPLY and "?" not in text
+
+
+def _settles(entry: Entry, *, answered: bool) -> bool:
+    text = entry.message.text
+    return not _DOUBT.search(text) and bool(_WORKS.search(text) or (answered and _THANKS.search(text)))
+
+
+def _best(answers: Sequence[Entry]) -> Entry:
+    """An early one that says enough."""
+    scores = [min(len(answer.message.text), 120) * 0.8**place for place, answer in enumerate(answers)]
+    return answers[scores.index(max(scores))]
+
+
+def _opening(entries: Sequence[Entry]) -> Entry:
+    substantial = (e for e in entries if e.label.intent not in (Intent.OTHER, Intent.FEEDBACK))
+    return next(substantial, entries[0])

@@ -1,0 +1,1 @@
+"""What a digest says, and when it is posted. Free of any platform."""

@@ -1,0 +1,163 @@
+"""Chat lines: one JSON object a message, optionally gzipped."""
+
+import gzip
+import json
+import zlib
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from bot.errors import UnbraidError
+from bot.events import FILE_PLATFORM, ChannelKey, Posted, storable
+from disentangle import Label, Message
+
+MAX_LINE_BYTES = 1_000_000
+
+
+def _in_utc(time: datetime) -> datetime:
+    if not 1970 <= time.year <= 9000:
+        raise ValueError("the year is out of range")
+    return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+
+
+def _as_text(value: Any) -> Any:
+    return storable(value) if isinstance(value, str) else value
+
+
+def _as_time(value: Any) -> Any:
+    # Left to itself, pydantic would take the date 20260310 for a count of seconds.
+    return datetime.fromisoformat(value.strip().upper()) if isinstance(value, str) else value
+
+
+Text = Annotated[str, BeforeValidator(_as_text)]
+_Name = Annotated[Text, Field(min_length=1)]
+_Time = Annotated[datetime, BeforeValidator(_as_time), AfterValidator(_in_utc)]
+
+
+class ChatLine(BaseModel):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    channel: _Name
+    id: _Name
+    ts: _Time
+    user: Text
+    text: Text
+    thread: Text | None = None
+    reply_to: Text | None = None
+    system: bool | None = None
+    platform: Text | None = None
+    workspace: Text | None = None
+    reactions: Any = None
+    user_name: Text | None = None
+    channel_name: Text | None = None
+    edited: _Time | None = None
+    bot: bool | None = None
+
+    def event(self) -> Posted:
+        channel = ChannelKey((self.platform or FILE_PLATFORM).lower(), self.workspace or "", self.channel)
+        thread, reply_to, name = self.thread or None, self.reply_to or None, self.user_name or None
+        message = Message(self.id, self.user, self.text, self.ts, thread, reply_to, bool(self.system), name)
+        return Posted(
+            channel, message, self.edited, bool(self.bot), self.reactions, self.channel_name or None
+        )
+
+
+_Line = TypeVar("_Line", bound=ChatLine)
+
+
+def read_events(path: Path) -> Iterator[Posted]:
+    return (line.event() for line in read_lines(path, ChatLine))
+
+
+def read_lines(path: Path, shape: type[_Line]) -> Iterator[_Line]:
+    """Each message once, in file order. The first bad line stops the reading."""
+    seen: dict[tuple[str | None, ...], int] = {}
+    for number, raw in _numbered_lines(path):
+        try:
+            line = shape.model_validate(json.loads(raw))
+        except (ValueError, RecursionError) as error:
+            raise UnbraidError(f"{path}, line {number}: {_explained(error)}.") from None
+        key, content = (line.platform, line.workspace, line.channel, line.id), hash((line.user, line.text))
+        if key not in seen:
+            seen[key] = content
+            yield line
+        elif seen[key] != content:
+            raise UnbraidError(
+                f"{path}, line {number}: another message of its channel has the id {line.id!r}."
+            )
+
+
+def chat_line(event: Posted, label: Label | None) -> str:
+    """The model's parent is `parent`, since an import would take `reply_to` for a native reply."""
+    message = event.message
+    optional = {
+        "thread": message.thread,
+        "reply_to": message.reply_to,
+        "system": message.system,
+        "reactions": event.reactions,
+        "user_name": message.user_name,
+        "channel_name": event.channel_name,
+        "edited": event.edited_at and timestamp(event.edited_at),
+        "bot": event.from_bot,
+    }
+    line = place_of(event.channel)
+    line |= {"id": message.id, "ts": timestamp(message.time), "user": message.user, "text": message.text}
+    line |= {key: value for key, value in optional.items() if value}
+    if label:
+        line |= {"conversation": label.conversation, "parent": label.reply_to}
+        line |= {"intent": label.intent, "confidence": label.confidence}
+    return json.dumps(line, ensure_ascii=False)
+
+
+def label_line(channel: ChannelKey, label: Label) -> str:
+    fields = {name: getattr(label, name) for name in Label.__match_args__}
+    return json.dumps(place_of(channel) | fields, ensure_ascii=False)
+
+
+def place_of(channel: ChannelKey) -> dict[str, Any]:
+    if (channel.platform, channel.workspace) == (FILE_PLATFORM, ""):
+        return {"channel": channel.id}
+    return {"platform": channel.platform, "workspace": channel.workspace, "channel": channel.id}
+
+
+def timestamp(time: datetime) -> str:
+    return time.isoformat().replace("+00:00", "Z")
+
+
+def _numbered_lines(path: Path) -> Iterator[tuple[int, bytes]]:
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    try:
+        with opener(path, "rb") as file:
+            for number, raw in enumerate(iter(partial(file.readline, MAX_LINE_BYTES + 1), b""), 1):
+                if len(raw) > MAX_LINE_BYTES:
+                    raise UnbraidError(f"{path}, line {number}: longer than {MAX_LINE_BYTES:,} bytes.")
+                if raw.removeprefix(b"\xef\xbb\xbf").strip():
+                    yield number, raw
+    except (OSError, EOFError, zlib.error) as error:
+        raise UnbraidError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from error
+
+
+def _explained(error: Exception) -> str:
+    match error:
+        case ValidationError():
+            problem = error.errors()[0]
+            key = ".".join(map(str, problem["loc"]))
+            if not key:
+                return "not a JSON object; chat lines hold one object a line"
+            if problem["type"] == "missing":
+                return f'the key "{key}" is missing'
+            if key in ("ts", "edited"):
+                return (
+                    f'"{key}" is {problem["input"]!r:.40}, not an ISO 8601 time such as 2026-03-10T08:02:11Z'
+                )
+            return f'"{key}": {problem["msg"]}'
+        case UnicodeDecodeError():
+            return "not UTF-8 text; save the file as UTF-8, or end its name in .gz if it is gzipped"
+        case json.JSONDecodeError():
+            return f"not JSON ({error.msg}, column {error.colno}); chat lines hold one object a line"
+        case _:
+            return "nested too deeply, or holds an oversized number"

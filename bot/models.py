@@ -1,0 +1,29 @@
+"""Loads the configured model."""
+
+import asyncio
+from typing import TYPE_CHECKING
+
+from bot.settings import ModelSettings
+
+if TYPE_CHECKING:
+    from disentangle import Disentangler
+
+
+def load_model(settings: ModelSettings) -> "Disentangler":
+    from disentangle import Disentangler
+
+    return Disentangler.load(settings.folder and settings.folder.expanduser(), settings.device)
+
+
+class LazyModel:
+    """Loads it off the event loop, and only once something needs it."""
+
+    def __init__(self, settings: ModelSettings) -> None:
+        self._settings = settings
+        self._model: Disentangler | None = None
+        self._loading = asyncio.Lock()
+
+    async def __call__(self) -> "Disentangler":
+        async with self._loading:
+            self._model = self._model or await asyncio.to_thread(load_model, self._settings)
+        return self._model

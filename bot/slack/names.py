@@ -1,0 +1,68 @@
+"""Looks up the names of people and channels, away from the path that acknowledges events."""
+
+import asyncio
+import logging
+
+from slack_sdk.web.async_client import AsyncWebClient
+
+from bot.events import ChannelKey, storable
+from bot.logs import log_failure
+from bot.slack.client import SlackError, calling_slack
+from bot.slack.translate import PLATFORM, display_name
+from bot.store import directory, tables
+from bot.store.database import Database
+
+log = logging.getLogger(__name__)
+
+_UNKNOWABLE = ("user_not_found", "user_not_visible", "channel_not_found")
+_RETRY_SECONDS = 30
+
+
+class Names:
+    def __init__(self, database: Database, client: AsyncWebClient, workspace: str) -> None:
+        self._database, self._client, self._workspace = database, client, workspace
+        self._arrival = asyncio.Event()
+
+    def wake(self) -> None:
+        self._arrival.set()
+
+    async def run(self) -> None:
+        while True:
+            self._arrival.clear()
+            await (self._arrival.wait() if await self.fill() else asyncio.sleep(_RETRY_SECONDS))
+
+    async def fill(self) -> bool:
+        """Name everyone who has no name yet. False if that failed; until then, ids stand in."""
+        try:
+            async with self._database.reading() as connection:
+                users = await directory.unnamed(connection, tables.people, PLATFORM, self._workspace)
+                channels = await directory.unnamed(connection, tables.channels, PLATFORM, self._workspace)
+            for user in users:
+                await self.rename(user, await self._look_up("user", user))
+            for channel in channels:
+                await self.rename_channel(channel, await self._look_up("channel", channel))
+        except Exception as error:
+            log_failure(log, "Could not look up names", error)
+            return False
+        return True
+
+    async def rename(self, user: str, name: str) -> None:
+        async with self._database.writing() as connection:
+            await directory.rename_person(connection, PLATFORM, self._workspace, user, name)
+
+    async def rename_channel(self, channel: str, name: str) -> None:
+        async with self._database.writing() as connection:
+            await directory.rename_channel(connection, ChannelKey(PLATFORM, self._workspace, channel), name)
+
+    async def _look_up(self, kind: str, key: str) -> str:
+        try:
+            with calling_slack(f"the look-up of a {kind}"):
+                if kind == "user":
+                    return display_name((await self._client.users_info(user=key))["user"])
+                return storable(
+                    (await self._client.conversations_info(channel=key))["channel"].get("name") or key
+                )
+        except SlackError as error:
+            if error.code in _UNKNOWABLE:
+                return key
+            raise

@@ -1,0 +1,1 @@
+"""The SQL store. Each module holds the queries of one concern, as functions of a connection."""
