@@ -1,25 +1,10 @@
 """The settings that a model is trained with, saved beside its weights."""
 
-from enum import StrEnum
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
-
-class Part(StrEnum):
-    """What training can leave out, to measure its worth."""
-
-    INTENT = "intent"
-    SPEAKER = "speaker"
-    TIME = "time"
-    TOPIC = "topic"
-    ENTITY = "entity"
-    MENTION = "mention"
-    U2T = "u2t"
-    STATES = "states"
-    MUTUAL = "mutual"
-    TEACHER = "teacher"
-    SAMPLING = "sampling"
+from disentangle.parts import Part
 
 
 class EncoderConfig(BaseModel):

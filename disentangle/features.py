@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from disentangle.config import Part
 from disentangle.observer import NOBODY, Observation
+from disentangle.parts import Part
 from disentangle.window import Window
 
 CANDIDATES = 32

@@ -6,9 +6,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from disentangle.config import ModelConfig, Part
+from disentangle.config import ModelConfig
 from disentangle.features import LOOKAHEAD, LaterPairs
 from disentangle.messages import INTENTS
+from disentangle.parts import Part
 from disentangle.threads import SUMMARY_WIDTH, Threads
 
 _HEADS = 2

@@ -7,11 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from disentangle.config import ModelConfig, Part
+from disentangle.config import ModelConfig
 from disentangle.features import PAIRS_OF, Features, LaterPairs, Pairs
 from disentangle.layers import Decision, Hindsight, Layer, mlp
 from disentangle.messages import INTENTS
 from disentangle.observer import TRAITS_OF, Traits
+from disentangle.parts import Part
 from disentangle.threads import Threads, extend_together
 
 _TEXT_DROPOUT = 0.3

@@ -6,10 +6,10 @@ from collections import deque
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from disentangle.config import Part
 from disentangle.lexicon import Lexicon, checksum
 from disentangle.mentions import Roster, person
 from disentangle.messages import Message
+from disentangle.parts import Part
 from disentangle.reach import Reach
 from disentangle.word_index import SharedWords, WordIndex
 

@@ -50,9 +50,9 @@ def export() -> None:
     from bot.transfer import exported_lines
 
     async def write() -> None:
-        async with open_database(settings().database_url.get_secret_value()) as database:
-            async with aclosing(exported_lines(database)) as lines:
-                async for line in lines:
-                    print(line)
+        url = settings().database_url.get_secret_value()
+        async with open_database(url) as database, aclosing(exported_lines(database)) as lines:
+            async for line in lines:
+                print(line)
 
     asyncio.run(write())

@@ -6,6 +6,7 @@ import click
 
 from bot.cli.options import FILE, config_option, model_option, settings
 from bot.errors import UnbraidError
+from disentangle.parts import Part
 
 
 @click.command()
@@ -18,10 +19,19 @@ from bot.errors import UnbraidError
 )
 @click.option("--steps", type=click.IntRange(10), help="Fewer are quicker and less accurate.")
 @click.option("--seed", type=int, default=0, show_default=True)
+@click.option(
+    "--without",
+    type=click.Choice([part.value for part in Part]),
+    multiple=True,
+    help="Leave a part out, to measure its worth. Can be repeated.",
+)
 @config_option
-def train(corpora: tuple[Path, ...], out: Path, steps: int | None, seed: int) -> None:
+def train(
+    corpora: tuple[Path, ...], out: Path, steps: int | None, seed: int, without: tuple[str, ...]
+) -> None:
     """Train a model on chat lines that carry gold labels."""
     from bot.files.channels import read_corpus
+    from disentangle.config import ModelConfig
     from disentangle.training.corpus import Corpus
     from disentangle.training.loop import train
     from disentangle.training.recipe import Recipe
@@ -32,7 +42,8 @@ def train(corpora: tuple[Path, ...], out: Path, steps: int | None, seed: int) ->
         out.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise UnbraidError(f"Cannot create {out}: {error.strerror}.") from error
-    train(read, Recipe(seed=seed, steps=steps or Recipe.steps), device).save(out)
+    recipe = Recipe(ModelConfig(without=tuple(map(Part, without))), seed, steps or Recipe.steps)
+    train(read, recipe, device).save(out)
     click.echo(f"Wrote the model to {out}.")
 
 

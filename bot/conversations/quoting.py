@@ -50,7 +50,7 @@ def quote(event: Posted, names: Mapping[str, str]) -> str:
 def title(event: Posted, names: Mapping[str, str]) -> str:
     """The message without greeting and addressees; if that is too long, preferably its question."""
     text = _LINK.sub(r"[\1]", _plain(event, names))
-    if (opening := _OPENING.match(text)) and opening.end() < len(text):
+    if (opening := _OPENING.match(text)) and any(map(str.isalnum, text[opening.end() :])):
         text = text[opening.end() :]
     if len(text) > TITLE_LENGTH:
         sentences = _SENTENCE_END.split(text)

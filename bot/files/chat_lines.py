@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 import zlib
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -16,6 +17,9 @@ from bot.events import FILE_PLATFORM, ChannelKey, Posted, storable
 from disentangle import Label, Message
 
 MAX_LINE_BYTES = 1_000_000
+
+# JSON allows these as they are, but line readers split at some, and UTF-8 cannot hold the rest.
+_UNSAFE = re.compile("[\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 
 
 def _in_utc(time: datetime) -> datetime:
@@ -110,12 +114,12 @@ def chat_line(event: Posted, label: Label | None) -> str:
     if label:
         line |= {"conversation": label.conversation, "parent": label.reply_to}
         line |= {"intent": label.intent, "confidence": label.confidence}
-    return json.dumps(line, ensure_ascii=False)
+    return _json_line(line)
 
 
 def label_line(channel: ChannelKey, label: Label) -> str:
     fields = {name: getattr(label, name) for name in Label.__match_args__}
-    return json.dumps(place_of(channel) | fields, ensure_ascii=False)
+    return _json_line(place_of(channel) | fields)
 
 
 def place_of(channel: ChannelKey) -> dict[str, Any]:
@@ -126,6 +130,10 @@ def place_of(channel: ChannelKey) -> dict[str, Any]:
 
 def timestamp(time: datetime) -> str:
     return time.isoformat().replace("+00:00", "Z")
+
+
+def _json_line(fields: dict[str, Any]) -> str:
+    return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", json.dumps(fields, ensure_ascii=False))
 
 
 def _numbered_lines(path: Path) -> Iterator[tuple[int, bytes]]:

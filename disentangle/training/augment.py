@@ -13,7 +13,6 @@ from disentangle.training.recipe import Recipe
 
 _CONTEXT = 40
 _BUSY_SECONDS = 20
-_SESSION_SECONDS = 6 * 3600
 
 
 def excerpt(channel: Sequence[Item], recipe: Recipe, random: Random) -> list[Item]:
@@ -45,7 +44,11 @@ def _cut(items: Sequence[Item], length: int, random: Random) -> list[Item]:
 
 def _slowed(channel: Sequence[Item], random: Random) -> list[Item]:
     """A crowded IRC log made to look like Slack: fewer conversations, fewer mentions, more time."""
-    kept, unaddressed, stretch = random.uniform(0.25, 1), random.uniform(0, 0.8), _log_uniform(1, 30, random)
+    kept, unaddressed, stretch = (
+        _log_uniform(0.15, 1, random),
+        random.uniform(0, 0.9),
+        _log_uniform(1, 15, random),
+    )
     conversations = _conversations(channel)
     chosen = {name for name in conversations if random.random() < kept} or set(conversations)
     items = [
@@ -67,18 +70,19 @@ def _slowed(channel: Sequence[Item], random: Random) -> list[Item]:
 
 
 def _interleaved(items: list[Item], random: Random) -> list[Item]:
-    """A quiet channel made busier: conversations start closer together, each at its own pace."""
+    """A quiet channel made busier: some conversations start while the one before is still going."""
     conversations = list(_conversations(items).values())
     if not conversations:
         return items
-    squeeze, start = _log_uniform(0.05, 1, random), conversations[0][0].message.time
-    moved = _shifted(conversations[0], start)
+    share, placed = random.uniform(0.15, 0.8), conversations[0]
+    moved = list(placed)
     for earlier, later in pairwise(conversations):
-        gap = min(
-            (later[0].message.time - earlier[0].message.time).total_seconds(), _SESSION_SECONDS / squeeze
-        )
-        start += timedelta(seconds=gap * squeeze)
-        moved += _shifted(later, start)
+        if random.random() < share:
+            start = random.choice(placed).message.time + timedelta(seconds=_log_uniform(5, 180, random))
+        else:
+            start = placed[0].message.time + (later[0].message.time - earlier[0].message.time)
+        placed = _shifted(later, start)
+        moved += placed
     return sorted(moved, key=lambda item: item.message.time)
 
 

@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from disentangle.config import Part
 from disentangle.features import Features
 from disentangle.layers import Decision
 from disentangle.messages import INTENTS
 from disentangle.network import Output
+from disentangle.parts import Part
 from disentangle.training.corpus import Item
 from disentangle.training.recipe import Recipe
 

@@ -1,0 +1,222 @@
+"""The whole bot, as `unbraid run` starts it, against the fake Slack over both transports."""
+
+import asyncio
+import os
+import signal
+import sqlite3
+import sys
+import time
+from contextlib import asynccontextmanager, closing, suppress
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import aiohttp
+import pytest
+
+from bot.errors import UnbraidError
+from bot.service import serve
+from bot.settings import load_settings
+from tests.fake_slack import pings
+from tests.helpers import eventually, free_port, stored
+
+QUESTION = "<!here> How do I pin a package to one version?"
+
+
+@pytest.fixture(params=["socket", "http"])
+def transport(request, slack, monkeypatch):
+    port = free_port()
+    monkeypatch.setenv("UNBRAID_PORT", str(port))
+    monkeypatch.setenv("UNBRAID_DIGEST_ENABLED", "false")
+    if request.param == "socket":
+        monkeypatch.setenv("SLACK_APP_TOKEN", slack.app_token)
+    else:
+        monkeypatch.setenv("SLACK_SIGNING_SECRET", slack.signing_secret)
+        slack.use_http(f"http://127.0.0.1:{port}/slack/events")
+    return request.param
+
+
+def only(name):
+    return pytest.mark.parametrize("transport", [name], indirect=True)
+
+
+async def healthy():
+    with suppress(aiohttp.ClientError):
+        async with aiohttp.request(
+            "GET", f"http://127.0.0.1:{os.environ['UNBRAID_PORT']}/healthz"
+        ) as response:
+            return response.status == 200
+    return False
+
+
+@asynccontextmanager
+async def running():
+    async with asyncio.TaskGroup() as tasks:
+        bot = tasks.create_task(serve(load_settings()))
+        await eventually(healthy)
+        yield
+        bot.cancel()
+
+
+@pytest.fixture
+def room(slack):
+    return slack.add_channel("help")
+
+
+@pytest.fixture
+def ada(slack):
+    return slack.add_user("ada")
+
+
+async def texts(database):
+    return [event.message.text for event, _ in await stored(database)]
+
+
+async def labelled_and_named(database):
+    async def done():
+        return all(label and event.message.user_name for event, label in await stored(database))
+
+    await eventually(done)
+
+
+async def test_replayed_chat_comes_out_as_threads_and_a_scheduled_digest(
+    slack, transport, room, database, sample, monkeypatch
+):
+    users = {name: slack.add_user(name) for name in sorted({event.message.user for event in sample})}
+    shift, stamps = time.time() - 60 - sample[-1].message.time.timestamp(), {None: None}
+    async with running():
+        for message in (event.message for event in sample):
+            text = message.text.replace("&", "&amp;").replace("<", "&lt;").replace("@here", "<!here>")
+            event = slack.say(
+                room,
+                users[message.user],
+                text,
+                at=message.time.timestamp() + shift,
+                thread_ts=stamps[message.thread],
+                subtype="channel_join" if message.system else None,
+            )
+            stamps[message.id] = event["ts"]
+            assert await slack.deliver(event, timeout=60)
+        await labelled_and_named(database)
+        reply = await slack.command(room, users["oksana"])
+    assert await texts(database) == [event.message.text for event in sample]
+    link = (
+        f"https://{slack.domain}.slack.com/archives/{room}/p{stamps[sample[-2].message.id].replace('.', '')}"
+    )
+    assert reply["response_type"] == "ephemeral"
+    assert link in (latest := reply["blocks"][1]["text"]["text"])
+    assert "column-level lineage" in latest
+    assert "Unanswered · amara · 2 messages" in latest
+
+    monkeypatch.setenv("UNBRAID_DIGEST_ENABLED", "true")
+    monkeypatch.setenv("UNBRAID_DIGEST_TIMEZONE", "UTC")
+    monkeypatch.setenv("UNBRAID_DIGEST_TIME", f"{datetime.now(UTC) + timedelta(seconds=5):%H:%M:%S}")
+    async with running():
+        post = await slack.next_post(timeout=120)
+        assert await slack.deliver(slack.echo(post))
+    assert post["blocks"][2]["text"]["text"] == "*Unanswered questions*"
+    assert "SFTP" in post["blocks"][3]["text"]["text"]
+    assert not pings(post) + pings(reply)
+    assert len(await texts(database)) == len(sample)
+
+
+async def test_redelivery_edits_and_deletions(slack, transport, room, ada, database):
+    async with running():
+        kept, gone = (slack.wrap(slack.say(room, ada, text)) for text in ("first", "regretted"))
+        edit = slack.edit(room, kept["event"]["ts"], "reworded")
+        assert await slack.deliver(kept, retry=1)
+        assert await texts(database) == ["first"]
+        for event in (edit, kept, slack.delete(room, gone["event"]["ts"]), gone, edit):
+            assert await slack.deliver(event, retry=2)
+            assert await texts(database) == ["reworded"]
+
+
+async def test_a_message_that_cannot_be_stored_is_not_acknowledged(
+    slack, transport, room, ada, database, caplog
+):
+    def execute(statement):
+        with closing(sqlite3.connect("store.db")) as connection:
+            connection.execute(statement)
+
+    execute("CREATE TRIGGER full BEFORE INSERT ON messages BEGIN SELECT RAISE(ABORT, 'disk full'); END")
+    event = slack.wrap(slack.say(room, ada, "confidential"))
+    async with running():
+        assert not await slack.deliver(event, timeout=1)
+        await asyncio.to_thread(execute, "DROP TRIGGER full")
+        assert await slack.deliver(event, retry=1)
+    assert await texts(database) == ["confidential"]
+    assert "disk full" in caplog.text
+    assert "confidential" not in caplog.text
+
+
+async def test_threads_shows_only_this_channel_and_says_how_to_invite(slack, transport, room, ada, database):
+    elsewhere = slack.add_channel("elsewhere", member=False)
+    async with running():
+        assert await slack.deliver(slack.say(room, ada, QUESTION))
+        await labelled_and_named(database)
+        here, there = await slack.command(room, ada), await slack.command(elsewhere, ada)
+    assert "pin a package" in str(here)
+    assert not pings(here)
+    assert there["response_type"] == "ephemeral"
+    assert "/invite" in there["text"]
+    assert "pin a package" not in str(there)
+
+
+@only("http")
+async def test_forged_and_stale_requests_are_refused(slack, transport, room, ada, database):
+    event = slack.say(room, ada, "forged")
+    async with running():
+        assert not await slack.deliver(event, secret="wrong")
+        assert not await slack.deliver(event, timestamp=time.time() - 600)
+    assert await texts(database) == []
+
+
+@only("socket")
+async def test_socket_mode_reconnects_and_opens_no_http_route(slack, transport, room, ada, database):
+    async with running():
+        await slack.request_reconnect()
+        await slack.connected()
+        assert await slack.deliver(slack.say(room, ada, "after the reconnect"))
+        slack.use_http(f"http://127.0.0.1:{os.environ['UNBRAID_PORT']}/slack/events")
+        assert not await slack.deliver(slack.say(room, ada, "unsigned"), secret="")
+    assert await texts(database) == ["after the reconnect"]
+
+
+@only("socket")
+async def test_names_follow_renames(slack, transport, room, ada, database):
+    async with running():
+        await slack.deliver(slack.say(room, ada, QUESTION))
+        await labelled_and_named(database)
+        assert await slack.deliver(
+            {"type": "user_change", "user": {"id": ada, "profile": {"real_name": "Ada L"}}}
+        )
+        assert await slack.deliver({"type": "channel_rename", "channel": {"id": room, "name": "support"}})
+    ((event, _),) = await stored(database)
+    assert (event.message.user_name, event.channel_name) == ("Ada L", "support")
+
+
+@only("socket")
+@pytest.mark.parametrize("variable", ["SLACK_BOT_TOKEN", "SLACK_APP_TOKEN"])
+async def test_a_refused_token_is_named(transport, monkeypatch, variable):
+    monkeypatch.setenv(variable, "wrong")
+    with pytest.raises(UnbraidError, match=f"{variable}: invalid_auth"):
+        await serve(load_settings())
+
+
+@only("socket")
+async def test_the_command_keeps_what_it_acknowledged_and_stops_cleanly(
+    slack, transport, room, ada, database
+):
+    for number, stop in enumerate([signal.SIGKILL, signal.SIGTERM], 1):
+        command = Path(sys.executable).with_name("unbraid")
+        process = await asyncio.create_subprocess_exec(command, "run", stderr=asyncio.subprocess.PIPE)
+        try:
+            await eventually(healthy)
+            assert await slack.deliver(slack.say(room, ada, QUESTION), timeout=60)
+            if stop == signal.SIGTERM:
+                await labelled_and_named(database)
+        finally:
+            process.send_signal(stop)
+            log = (await process.communicate())[1].decode()
+        assert len(await texts(database)) == number
+    assert process.returncode == 0
+    assert not [secret for secret in ("Traceback", "pin a package", "xoxb-", "xapp-") if secret in log]
