@@ -18,7 +18,7 @@ from bot.settings import ModelSettings
 from bot.store.database import open_database
 from bot.store.directory import all_channels
 from bot.transfer import import_file
-from bot.wording import STATUS, counted
+from bot.wording import counted, kind_of
 
 SAMPLE = Path(__file__).with_name("sample_chat.jsonl")
 
@@ -42,15 +42,16 @@ def _shown(digest: Digest) -> Iterator[str]:
         each.key: click.style(f"[{number:2}]", colour, bold=True)
         for number, (each, colour) in enumerate(zip(conversations, cycle(_COLOURS)), 1)
     }
-    yield "This chat is invented: its people and their project are fictional. The sorting is the model's own."
+    yield "This chat is invented, and its people are fictional. The sorting is the model's own."
     yield _heading("1. The tangled stream, with the conversation that each message was put in")
     stream = ((message, each.key) for each in conversations for message in each.messages)
     for message, key in sorted(stream, key=lambda placed: placed[0].time):
-        yield f"{tags[key]} {message.time:%H:%M} {message.user:>10}  {shortened(one_line(message.text), _TEXT_WIDTH)}"
+        text = shortened(one_line(message.text), _TEXT_WIDTH)
+        yield f"{tags[key]} {message.time:%H:%M} {message.user:>10}  {text}"
     yield _heading("2. The conversations")
     for each in conversations:
-        size = counted(len(each.messages), "message")
-        yield f"{tags[each.key]} {STATUS[each.status]:10} {size:>11}  {shortened(each.title, _TEXT_WIDTH - 6)}"
+        size, title = counted(len(each.messages), "message"), shortened(each.title, _TEXT_WIDTH - 6)
+        yield f"{tags[each.key]} {kind_of(each):10} {size:>11}  {title}"
     yield _heading("3. The digest")
     yield render([digest], "text", UTC)
 

@@ -101,7 +101,7 @@ def load_settings(path: Path | None = None) -> Settings:
     path = path or (DEFAULT_FILE if DEFAULT_FILE.is_file() else None)
     try:
         written = tomllib.loads(path.read_text("utf-8-sig")) if path else {}
-        return Settings(**{name: {} for name in _SECTIONS} | written)
+        return Settings.model_validate({name: {} for name in _SECTIONS} | written)
     except OSError as error:
         raise UnbraidError(f"Cannot read {path}: {error.strerror}.") from error
     except UnicodeDecodeError as error:

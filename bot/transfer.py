@@ -15,7 +15,7 @@ from bot.store.ingest import BATCH, store_messages
 
 
 async def import_file(database: Database, path: Path) -> tuple[int, int]:
-    """Returns how many messages were read and how many were new. Short transactions let a bot run beside it."""
+    """How many messages were read, and how many were new. Short transactions let a bot run beside it."""
     read = added = 0
     events = read_events(path)
     with tqdm(desc="Importing", leave=False, unit=" messages", disable=None) as progress:

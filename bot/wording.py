@@ -2,15 +2,20 @@
 
 from datetime import timedelta
 
+from bot.conversations.conversation import Conversation
 from bot.conversations.status import Status
 
-STATUS = {
+_STATUS = {
     Status.OPEN: "Unanswered",
     Status.SOLVED: "Solved",
     Status.ANSWERED: "Answered",
     Status.NONE: "Discussion",
 }
-HEADING = STATUS | {Status.OPEN: "Unanswered questions", Status.NONE: "Discussions"}
+HEADING = _STATUS | {Status.OPEN: "Unanswered questions", Status.NONE: "Discussions"}
+
+
+def kind_of(conversation: Conversation) -> str:
+    return "Remark" if conversation.minor else _STATUS[conversation.status]
 
 
 def counted(number: int, noun: str) -> str:

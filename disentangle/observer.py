@@ -185,7 +185,8 @@ class Observer:
             self._recent_silences.append(facts.silence)
 
     def _speaker(self, who: int) -> _Speaker:
-        speaker = self._speakers[who] = self._speakers.pop(who, None) or _Speaker()
+        speaker = self._speakers.pop(who) if who in self._speakers else _Speaker()
+        self._speakers[who] = speaker
         if len(self._speakers) > _KNOWN_SPEAKERS:
             del self._speakers[next(iter(self._speakers))]
         return speaker

@@ -28,7 +28,12 @@ _OPENING = re.compile(
     re.IGNORECASE | re.VERBOSE,
 )
 _SENTENCE_END = re.compile(r"(?<!\be\.g\.)(?<!\bi\.e\.)(?<=[.?!])\s+")
-_SELF_CONTAINED_QUESTION = 45
+_FULL_QUESTION = 45
+_POINTS_BACK = re.compile(
+    r"\b(?:this|these|those|them|above|below|help|wrong"
+    r"|(?:do|of|for|about|with|is) (?:that|it)(?! possible))\b",
+    re.IGNORECASE,
+)
 
 
 def one_line(text: str) -> str:
@@ -54,7 +59,7 @@ def title(event: Posted, names: Mapping[str, str]) -> str:
         text = text[opening.end() :]
     if len(text) > TITLE_LENGTH:
         sentences = _SENTENCE_END.split(text)
-        questions = (s for s in sentences if s.endswith("?") and len(s) >= _SELF_CONTAINED_QUESTION)
+        questions = (s for s in sentences if _stands_alone(s))
         text = next(questions, text)
     return shortened(text, TITLE_LENGTH) or "(no text)"
 
@@ -69,6 +74,11 @@ def _plain(event: Posted, names: Mapping[str, str]) -> str:
         lambda code: f" `{code[1].strip()}` " if _is_short(code[1]) else f" {_CODE} ", text
     )
     return one_line(_QUOTED_LINE.sub("", text)) or one_line(text)
+
+
+def _stands_alone(sentence: str) -> bool:
+    """A question that can be understood without the sentences around it."""
+    return sentence.endswith("?") and len(sentence) >= _FULL_QUESTION and not _POINTS_BACK.search(sentence)
 
 
 def _is_short(code: str) -> bool:

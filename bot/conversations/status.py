@@ -8,13 +8,15 @@ from typing import NamedTuple
 from bot.conversations.entries import Entry
 from disentangle import Intent
 
-_MIN_REQUEST = 15
-_MIN_ANSWER = 12
+_QUESTIONS = (Intent.FOLLOW_UP_QUESTION, Intent.INFORMATION_SEEKING)
+_MIN_QUESTION = 15
+_MIN_PROBLEM = 30
+_FULL_PROBLEM = 50
 _LONG_REPLY = 80
 _THANKS = re.compile(r"\b(?:thanks?|thx|ty|cheers|perfect|awesome|makes sense|got it)\b", re.IGNORECASE)
 _WORKS = re.compile(
-    r"\b(?:(?:that|it|this) (?:worked|works|did it|fixed it|did the trick)|works now|working now|solved|fixed it"
-    r"|figured it out|found (?:it|the problem)|never ?mind|nvm)\b",
+    r"\b(?:(?:that|it|this) (?:worked|works|did it|fixed it|did the trick)|works now|working now"
+    r"|solved|fixed it|figured it out|found (?:it|the problem)|never ?mind|nvm)\b",
     re.IGNORECASE,
 )
 _DOUBT = re.compile(r"\b(?:not|no luck|still|but|anyway|try|will|look)\b|n['’]t\b|['’]ll\b|\?", re.IGNORECASE)
@@ -38,14 +40,22 @@ class Outcome(NamedTuple):
 
 
 def judge(entries: Sequence[Entry]) -> Outcome:
-    requests = [entry for entry in entries if _is_request(entry)]
+    opening = _opening(entries)
+    # Any question that opens a conversation is its request, unless it is alone: then it is likelier a stray.
+    discussed = "?" in opening.message.text and len({entry.message.user for entry in entries}) > 1
+    requests = [
+        e for e in entries if _is_request(e) or (e is opening and discussed and e.label.intent in _QUESTIONS)
+    ]
     if not requests:
-        return Outcome(Status.NONE, _opening(entries))
+        return Outcome(Status.NONE, opening)
     asker = requests[0].message.user
     later = entries[entries.index(requests[0]) + 1 :]
     first_reply = next((entry for entry in later if entry.message.user != asker), entries[-1])
     parts = [e for e in requests if e.message.user == asker and e.message.time <= first_reply.message.time]
-    question = next((entry for entry in parts if "?" in entry.message.text), parts[0])
+    question = next(
+        (entry for entry in parts if "?" in entry.message.text or len(entry.message.text) >= _FULL_PROBLEM),
+        parts[0],
+    )
     answers = [entry for entry in later if entry.message.user != asker and _is_answer(entry)]
     for entry in reversed(later):
         if entry.message.user != asker:
@@ -59,20 +69,22 @@ def judge(entries: Sequence[Entry]) -> Outcome:
 
 
 def _is_request(entry: Entry) -> bool:
+    if entry.label.intent is not Intent.ORIGINAL_QUESTION:
+        return False
     text = entry.message.text
+    if "?" in text:
+        return len(text) >= _MIN_QUESTION
     # An alert reads like a stated problem, but nobody is waiting behind it.
-    meant = "?" in text or not entry.event.from_bot
-    return entry.label.intent is Intent.ORIGINAL_QUESTION and len(text) >= _MIN_REQUEST and meant
+    return len(text) >= _MIN_PROBLEM and not entry.event.from_bot
 
 
 def _is_answer(entry: Entry) -> bool:
     """Leans towards yes: calling an answered question neglected is the worse mistake."""
     text = entry.message.text
-    if _ME_TOO.match(text):
-        return False
-    if entry.label.intent is Intent.INFORMATION_GIVING:
-        return len(text) >= _MIN_ANSWER or entry.label.confidence > 0.9
-    return len(text) >= _LONG_REPLY and "?" not in text
+    informs = entry.label.intent is Intent.INFORMATION_GIVING or (
+        len(text) >= _LONG_REPLY and "?" not in text
+    )
+    return informs and not _ME_TOO.match(text)
 
 
 def _settles(entry: Entry, *, answered: bool) -> bool:

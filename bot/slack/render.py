@@ -11,7 +11,7 @@ from bot.conversations.conversation import Conversation, Quote
 from bot.digest.content import Digest
 from bot.events import ChannelKey
 from bot.slack.markup import escape
-from bot.wording import STATUS, ago, counted
+from bot.wording import ago, counted, kind_of
 
 Block = dict[str, Any]
 
@@ -67,9 +67,7 @@ class Renderer:
         return item
 
     def _listed(self, conversation: Conversation) -> str:
-        return self._item(
-            conversation, ago(self._now - conversation.last_active), STATUS[conversation.status]
-        )
+        return self._item(conversation, ago(self._now - conversation.last_active), kind_of(conversation))
 
     def _item(self, conversation: Conversation, when: str, *first: str) -> str:
         facts = [*first, escape(conversation.who), counted(len(conversation.messages), "message"), when]

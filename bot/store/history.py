@@ -1,4 +1,4 @@
-"""Reads messages in the conversations that people see: corrections beat native threads, which beat the model."""
+"""Conversations as people see them: corrections beat native threads, which beat the model."""
 
 from collections.abc import AsyncIterator
 from datetime import UTC, datetime

@@ -95,7 +95,8 @@ def _shifted(conversation: list[Item], start: datetime) -> list[Item]:
 
 def _threaded(items: list[Item], random: Random) -> list[Item]:
     """Some conversations moved into native threads, mostly whole."""
-    share, roots = random.uniform(0.1, 0.6), {}
+    share = random.uniform(0.1, 0.6)
+    roots: dict[str, str] = {}
     for conversation in _conversations(items).values():
         spoken = [item.message.id for item in conversation if not item.message.system]
         if len(spoken) > 1 and random.random() < share:

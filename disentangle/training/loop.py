@@ -54,7 +54,7 @@ def fit(corpora: Sequence[Channels], lexicon: Lexicon, recipe: Recipe, device: t
         optimiser.zero_grad()
         for _ in range(recipe.excerpts_per_step):
             loss = _loss(network, next(excerpts), lexicon, recipe)
-            (loss / (recipe.excerpts_per_step * recipe.excerpt)).backward()  # type: ignore[no-untyped-call]
+            (loss / (recipe.excerpts_per_step * recipe.excerpt)).backward()
         torch.nn.utils.clip_grad_norm_(network.parameters(), 2.0)
         optimiser.step()
         schedule.step()
@@ -63,10 +63,10 @@ def fit(corpora: Sequence[Channels], lexicon: Lexicon, recipe: Recipe, device: t
 
 def _excerpts(corpora: Sequence[Channels], recipe: Recipe) -> Iterator[list[Item]]:
     random = Random(recipe.seed)
-    channels, weights = [], []
+    channels = [channel for corpus in corpora for channel in corpus]
+    weights = []
     for corpus in corpora:
         sizes = [sum(item.gold is not None for item in channel) for channel in corpus]
-        channels += corpus
         weights += [size * sum(sizes) ** (recipe.corpus_power - 1) for size in sizes]
     while True:
         items = excerpt(random.choices(channels, weights)[0], recipe, random)
