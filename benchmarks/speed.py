@@ -98,10 +98,8 @@ def main(file: str) -> None:
     batched, single = bert([event.message.text for event in events[:: max(1, len(events) // 512)]])
     print(f"{len(events):,} messages. BERT-base: {batched:.1f} ms each in batches, {single:.1f} ms singly.")
     for name, total in commands.items():
-        each = total / len(events)
-        print(
-            f"unbraid {name:30} {total / 1000:6.1f} s {1000 / each:8,.0f} a second {batched / each:6.0f} x BERT"
-        )
+        seconds, each = total / 1000, total / len(events)
+        print(f"unbraid {name:30} {seconds:6.1f} s {1000 / each:8,.0f}/s {batched / each:6.0f} x BERT")
     for name, median in singles.items():
         print(f"one live message, {name:20} {median:6.1f} ms median {single / median:15.0f} x BERT")
 

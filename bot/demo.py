@@ -17,6 +17,7 @@ from bot.models import LazyModel
 from bot.settings import ModelSettings
 from bot.store.database import open_database
 from bot.store.directory import all_channels
+from bot.store.history import Period
 from bot.transfer import import_file
 from bot.wording import counted, kind_of
 
@@ -32,7 +33,7 @@ async def demo(settings: ModelSettings) -> str:
             await import_file(database, SAMPLE)
             async with database.reading() as connection:
                 (channel,) = await all_channels(connection)
-            digest = await stored_digest(database, Labeller(database, LazyModel(settings)), channel, None)
+            digest = await stored_digest(database, Labeller(database, LazyModel(settings)), channel, Period())
     return "\n".join(_shown(digest))
 
 

@@ -10,7 +10,7 @@ from disentangle import Message
 FILE_PLATFORM = "file"
 """The platform of chat lines that name none."""
 
-MENTION = re.compile(r"<@([^<>\n]{1,80})>")
+MENTION = re.compile(r"<@([^<>\s][^<>\n]{0,79})>")
 """How text refers to a person by id. Names are looked up when it is shown."""
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")

@@ -106,7 +106,7 @@ class Labeller:
         shelf = Shelf(channel, (await self._model()).encoder.version)
         async with self._database.reading() as connection:
             first = await shelf.first(connection, [Stage.NEW])
-            if not first or first < opened.last or await shelf.revision(connection) != opened.revision:
+            if not first or first <= opened.last or await shelf.revision(connection) != opened.revision:
                 return False
             batch = await shelf.starting_at(connection, first, UNFROZEN)
             parents = await shelf.replied_to(connection, batch)

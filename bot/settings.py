@@ -2,15 +2,16 @@
 
 import datetime
 import difflib
+import os
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal
-from zoneinfo import ZoneInfo, available_timezones
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
 from platformdirs import user_data_path
 from pydantic import BeforeValidator, Field, HttpUrl, SecretStr, ValidationError
 from pydantic_core import ErrorDetails
-from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
+from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 from tzlocal import get_localzone
 
 from bot.errors import UnbraidError
@@ -36,6 +37,16 @@ def _time_zone(value: Any) -> Any:
     if name := names.get(str(value).strip().casefold()):
         return name
     raise ValueError(f'{value!r} is not a time zone, such as "Europe/Berlin"')
+
+
+def _machine_zone() -> ZoneInfo:
+    try:
+        return get_localzone()
+    except (ZoneInfoNotFoundError, ValueError) as error:
+        raise UnbraidError(
+            "This machine's time zone (TZ) is not a name such as Europe/Berlin. "
+            "Set digest.timezone (UNBRAID_DIGEST_TIMEZONE)."
+        ) from error
 
 
 class _Section(BaseSettings):
@@ -66,7 +77,9 @@ class ModelSettings(_Section):
     model_config = SettingsConfigDict(env_prefix="UNBRAID_MODEL_")
 
     folder: Path | None = None
-    device: Annotated[Literal["auto", "cpu", "cuda"], BeforeValidator(lambda v: str(v).lower())] = "auto"
+    device: Annotated[Literal["auto", "cpu", "cuda"], BeforeValidator(lambda v: str(v).strip().lower())] = (
+        "auto"
+    )
 
 
 class DigestSettings(_Section):
@@ -74,7 +87,7 @@ class DigestSettings(_Section):
 
     enabled: bool = True
     time: Annotated[datetime.time, BeforeValidator(_time_of_day)] = datetime.time(21)
-    timezone: Annotated[ZoneInfo, BeforeValidator(_time_zone)] = Field(default_factory=get_localzone)
+    timezone: Annotated[ZoneInfo, BeforeValidator(_time_zone)] = Field(default_factory=_machine_zone)
 
 
 class Settings(_Section):
@@ -99,6 +112,10 @@ _SECTIONS: dict[str, type[_Section]] = {
 
 def load_settings(path: Path | None = None) -> Settings:
     path = path or (DEFAULT_FILE if DEFAULT_FILE.is_file() else None)
+    for name, section in _SECTIONS.items():
+        if os.environ.get(variable := f"UNBRAID_{name.upper()}"):
+            meant = section.model_config["env_prefix"] + next(iter(section.model_fields)).upper()
+            raise UnbraidError(f"{variable} is not a setting. Did you mean {meant}?")
     try:
         written = tomllib.loads(path.read_text("utf-8-sig")) if path else {}
         return Settings.model_validate({name: {} for name in _SECTIONS} | written)
@@ -108,8 +125,6 @@ def load_settings(path: Path | None = None) -> Settings:
         raise UnbraidError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
     except tomllib.TOMLDecodeError as error:
         raise UnbraidError(f"{path} is not valid TOML: {error}.") from error
-    except SettingsError as error:
-        raise UnbraidError(f"An UNBRAID_ environment variable names a whole section: {error}.") from error
     except ValidationError as error:
         raise UnbraidError(_explained(error.errors()[0], path)) from None
 

@@ -167,6 +167,9 @@ async def test_forged_and_stale_requests_are_refused(slack, transport, room, ada
     async with running():
         assert not await slack.deliver(event, secret="wrong")
         assert not await slack.deliver(event, timestamp=time.time() - 600)
+        url = f"http://127.0.0.1:{os.environ['UNBRAID_PORT']}/slack/events"
+        async with aiohttp.request("POST", url, data=b"\xff{") as response:
+            assert response.status == 400
     assert await texts(database) == []
 
 

@@ -55,6 +55,9 @@ def test_greetings_and_alerts_are_minor_but_a_bridged_question_is_not():
     assert conversation(("ada", "OT", "good morning everyone")).minor
     assert conversation(("ci", "OQ", "Build 412 failed on main with exit code 1"), from_bot=True).minor
     assert not conversation(QUESTION, from_bot=True).minor
+    assert (
+        conversation(("ada", "OQ", "my build fails on main with exit code 1"), from_bot=True).status == "open"
+    )
 
 
 @pytest.mark.parametrize(

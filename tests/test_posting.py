@@ -71,6 +71,25 @@ async def test_processes_that_race_post_once(slack, room, publish):
     assert len(slack.posts) == 1
 
 
+async def test_a_race_across_midnight_posts_the_same_news_once(slack, room, publish):
+    await asyncio.gather(publish(TODAY), publish(TOMORROW))
+    assert len(slack.posts) == 1
+
+
+async def test_a_message_that_arrives_meanwhile_is_in_the_next_digest_only(
+    slack, room, ask, publish, monkeypatch
+):
+    async def interrupted(*arguments, build=posting.stored_digest):
+        if not slack.posts:
+            await ask(room, DISK)
+        return await build(*arguments)
+
+    monkeypatch.setattr(posting, "stored_digest", interrupted)
+    await publish(TODAY)
+    await publish(TOMORROW)
+    assert [DISK in str(post) for post in slack.posts] == [False, True]
+
+
 async def test_a_rate_limit_is_waited_out(slack, room, publish):
     slack.throttle("chat.postMessage")
     assert await publish() == [Result.POSTED]

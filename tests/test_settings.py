@@ -1,4 +1,7 @@
+import os
 import re
+import subprocess
+import sys
 import tomllib
 from datetime import time
 from pathlib import Path
@@ -71,6 +74,18 @@ def test_a_mistake_gives_one_line_that_names_it(unbraid, content, expected):
     assert expected in error
     assert len(error.splitlines()) == 1
     assert "xoxb-secret" not in error
+
+
+@pytest.mark.parametrize(
+    ("variable", "expected"), [("TZ", "UNBRAID_DIGEST_TIMEZONE"), ("UNBRAID_MODEL", "UNBRAID_MODEL_FOLDER")]
+)
+def test_a_mistake_in_the_environment_gives_one_line_too(variable, expected):
+    command = [Path(sys.executable).with_name("unbraid"), "export"]
+    result = subprocess.run(
+        command, env=os.environ | {variable: "Europe/Berln"}, capture_output=True, text=True
+    )
+    (line,) = result.stderr.splitlines()
+    assert expected in line
 
 
 def test_a_named_file_must_exist(unbraid):

@@ -42,6 +42,7 @@ def event(**fields):
         ({"blocks": [{"type": "section", "text": {"type": "mrkdwn", "text": "Deployed"}}]}, "Deployed"),
         ({"subtype": "file_share", "text": "", "files": [{"name": "trace.log"}, {}]}, "[trace.log]\n[file]"),
         ({"subtype": "never_seen_before", "text": "hello"}, "hello"),
+        ({"text": "type &lt;@U1&gt;, or x &lt;@ y"}, "type <\u2060@U1>, or x <@ y"),
         ({"text": "nul \x00 half \ud83d"}, "nul \ufffd half \ufffd"),
     ],
 )

@@ -86,12 +86,32 @@ async def test_corrections_beat_native_threads_which_beat_the_model(database, ne
         await store(database, edited(posted(message), f"reworded for {to.id}", 1))
         await new_labeller().catch_up(channel)
         async with database.reading() as connection:
-            found = await history.conversations_since(connection, channel, None)
+            found = await history.conversations_in(connection, channel, history.Period())
         return sorted([message.id for message in conversation.messages] for conversation in found)
 
     assert await move("3", labels[3]) == [["1", "2"], ["3", "900"]]
     assert await move("1", labels[3]) == [["1", "2", "3", "900"]]
     assert await move("3", labels[0]) == [["1", "2", "900"], ["3"]]
+
+
+async def test_the_work_of_a_recent_query_does_not_grow_with_the_channel(database, new_labeller, sample):
+    async def steps():
+        (channel,), counted = await channels(database), []
+        await new_labeller().catch_up(channel)
+        async with database.reading() as connection:
+            driver = (await connection.get_raw_connection()).driver_connection
+            await driver.set_progress_handler(lambda: counted.append(1), 100)
+            assert await history.latest_conversations(connection, channel, 5)
+            await driver.set_progress_handler(None, 0)
+        return len(counted)
+
+    await store(database, *sample)
+    short = await steps()
+    await store(
+        database,
+        *(replace(posted(-n, minute=-999, system=True), channel=sample[0].channel) for n in range(1, 600)),
+    )
+    assert await steps() < 1.5 * short
 
 
 async def test_the_migrations_build_exactly_the_tables(database):

@@ -86,12 +86,15 @@ async def _of_store(chosen: "Settings", wanted: Sequence[str], since: datetime |
     from bot.models import LazyModel
     from bot.store.database import open_database
     from bot.store.directory import all_channels
+    from bot.store.history import Period
 
     async with open_database(chosen.database_url.get_secret_value()) as database:
         async with database.reading() as connection:
             channels = await all_channels(connection)
         labeller = Labeller(database, LazyModel(chosen.model))
-        return [await stored_digest(database, labeller, each, since) for each in _among(channels, wanted)]
+        return [
+            await stored_digest(database, labeller, each, Period(since)) for each in _among(channels, wanted)
+        ]
 
 
 async def _post(chosen: "Settings", wanted: Sequence[str]) -> None:

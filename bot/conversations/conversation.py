@@ -8,7 +8,7 @@ from datetime import datetime
 from bot.conversations import quoting
 from bot.conversations.entries import Entry
 from bot.conversations.status import Status, judge
-from disentangle import Intent, Message
+from disentangle import Message
 
 _NAME_LENGTH = 40
 _NAMED_PEOPLE = 4
@@ -76,6 +76,5 @@ def _conversation(key: str, entries: list[Entry], names: Mapping[str, str]) -> C
 
 
 def _is_minor(entries: list[Entry]) -> bool:
-    said = [entry for entry in entries if entry.label.intent not in (Intent.OTHER, Intent.FEEDBACK)]
-    one_bot = all(entry.event.from_bot for entry in entries) and len({e.message.user for e in entries}) == 1
-    return one_bot or sum(len(entry.message.text) for entry in said) < _ANNOUNCEMENT
+    said = (entry for entry in entries if entry.has_substance and not entry.is_notice)
+    return sum(len(entry.message.text) for entry in said) < _ANNOUNCEMENT

@@ -60,8 +60,8 @@ def judge(entries: Sequence[Entry]) -> Outcome:
     for entry in reversed(later):
         if entry.message.user != asker:
             continue
-        offered = [answer for answer in answers if answer.message.time <= entry.message.time]
-        if _settles(entry, answered=bool(offered)):
+        if _settles(entry, answered=bool(answers) and answers[0].message.time <= entry.message.time):
+            offered = [answer for answer in answers if answer.message.time <= entry.message.time]
             return Outcome(Status.SOLVED, question, _best(offered) if offered else entry)
         if entry.label.intent is Intent.FOLLOW_UP_QUESTION:
             break
@@ -69,13 +69,10 @@ def judge(entries: Sequence[Entry]) -> Outcome:
 
 
 def _is_request(entry: Entry) -> bool:
-    if entry.label.intent is not Intent.ORIGINAL_QUESTION:
-        return False
     text = entry.message.text
-    if "?" in text:
-        return len(text) >= _MIN_QUESTION
+    said_enough = len(text) >= (_MIN_QUESTION if "?" in text else _MIN_PROBLEM)
     # An alert reads like a stated problem, but nobody is waiting behind it.
-    return len(text) >= _MIN_PROBLEM and not entry.event.from_bot
+    return entry.label.intent is Intent.ORIGINAL_QUESTION and said_enough and not entry.is_notice
 
 
 def _is_answer(entry: Entry) -> bool:
@@ -99,5 +96,4 @@ def _best(answers: Sequence[Entry]) -> Entry:
 
 
 def _opening(entries: Sequence[Entry]) -> Entry:
-    substantial = (e for e in entries if e.label.intent not in (Intent.OTHER, Intent.FEEDBACK))
-    return next(substantial, entries[0])
+    return next((entry for entry in entries if entry.has_substance), entries[0])

@@ -16,6 +16,7 @@ from bot.store import digests
 from bot.store.database import Database
 from bot.store.digests import Claim
 from bot.store.directory import Channel, channels_of
+from bot.store.history import Period
 
 log = logging.getLogger(__name__)
 
@@ -89,13 +90,17 @@ class Publisher:
             return Result.ALREADY_POSTED
 
         # Going by when it was stored takes in a late delivery; the day's limit keeps imported history out.
-        period = (last.covers_until - _DAY, last.covers_until) if last else (now - _DAY, None)
-        digest = await stored_digest(self._database, self._labeller, channel, *period)
+        period = (
+            Period(last.covers_until - _DAY, last.covers_until, now)
+            if last
+            else Period(now - _DAY, None, now)
+        )
+        digest = await stored_digest(self._database, self._labeller, channel, period)
         if not digest.shown:
             return Result.QUIET
         claim = Claim(day, covers_until=now, claimed_at=datetime.now(UTC))
         async with self._database.writing() as connection:
-            if not await digests.take(connection, channel, claim):
+            if not await digests.take(connection, channel, claim, after=last):
                 return Result.BUSY
         await self._post(channel, digest, claim)
         return Result.POSTED

@@ -12,7 +12,7 @@ from bot.digest.content import Digest
 from bot.labeller import Labeller
 from bot.store.database import Database
 from bot.store.directory import Channel
-from bot.store.history import conversations_since, count_unlabelled
+from bot.store.history import Period, conversations_in, count_unlabelled
 
 
 def digests_of_entries(entries: Iterable[Entry], since: datetime | None) -> Iterator[Digest]:
@@ -24,18 +24,12 @@ def digests_of_entries(entries: Iterable[Entry], since: datetime | None) -> Iter
         yield Digest.of(channel, own[-1].event.channel_name, found)
 
 
-async def stored_digest(
-    database: Database,
-    labeller: Labeller,
-    channel: Channel,
-    sent_since: datetime | None,
-    stored_since: datetime | None = None,
-) -> Digest:
+async def stored_digest(database: Database, labeller: Labeller, channel: Channel, period: Period) -> Digest:
     """Labels the channel's backlog first."""
     async with database.reading() as connection:
         backlog = await count_unlabelled(connection, channel)
     with tqdm(None, "Labelling", backlog, leave=False, unit=" messages", disable=None, delay=1) as progress:
         await labeller.catch_up(channel, progress.update)
     async with database.reading() as connection:
-        found = await conversations_since(connection, channel, sent_since, stored_since)
+        found = await conversations_in(connection, channel, period)
     return Digest.of(channel.key, channel.name, found)

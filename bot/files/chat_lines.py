@@ -49,7 +49,7 @@ class ChatLine(BaseModel):
     id: _Name
     ts: _Time
     user: Text
-    text: Text
+    text: Text | None
     thread: Text | None = None
     reply_to: Text | None = None
     system: bool | None = None
@@ -64,7 +64,9 @@ class ChatLine(BaseModel):
     def event(self) -> Posted:
         channel = ChannelKey((self.platform or FILE_PLATFORM).lower(), self.workspace or "", self.channel)
         thread, reply_to, name = self.thread or None, self.reply_to or None, self.user_name or None
-        message = Message(self.id, self.user, self.text, self.ts, thread, reply_to, bool(self.system), name)
+        message = Message(
+            self.id, self.user, self.text or "", self.ts, thread, reply_to, bool(self.system), name
+        )
         return Posted(
             channel, message, self.edited, bool(self.bot), self.reactions, self.channel_name or None
         )

@@ -50,7 +50,11 @@ class SlackAdapter:
         if not self._settings.app_token:
 
             async def receive(request: web.Request) -> web.Response:
-                return await to_aiohttp_response(await app.async_dispatch(await to_bolt_request(request)))
+                try:
+                    parsed = await to_bolt_request(request)
+                except (ValueError, AttributeError, TypeError):
+                    return web.Response(status=400, text="This is not a request from Slack.")
+                return await to_aiohttp_response(await app.async_dispatch(parsed))
 
             server.router.add_post("/slack/events", receive)
             log.info("Taking Slack's requests at /slack/events.")

@@ -22,8 +22,8 @@ log = logging.getLogger(__name__)
 COMMAND = "/threads"
 
 _NOT_INVITED = (
-    "I have seen no messages here. I read the channels that I am invited to, from then on: "
-    "type `/invite @Unbraid` in the channel to add me."
+    "I have seen no messages here yet. I read a channel from the moment that I am added to it; "
+    "if I am not in this one, type `/invite @Unbraid`."
 )
 
 Sink = Callable[[Posted | Deleted], Awaitable[None]]

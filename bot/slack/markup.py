@@ -4,12 +4,14 @@ import re
 from xml.sax import saxutils
 
 _TOKEN = re.compile(r"<([^<>|]+)(?:\|([^<>]*))?>")
+# Typed out as text, it must not become a real mention once it is unescaped.
+_TYPED_MENTION = re.compile(r"&lt;@(?=\S)")
 _BROADCAST = re.compile(r"@(?=here|channel|everyone)", re.IGNORECASE)
 
 
 def to_plain(text: str) -> str:
     """Resolves tokens and entities. People stay as `<@id>`, since names change."""
-    return saxutils.unescape(_TOKEN.sub(_resolved, text))
+    return saxutils.unescape(_TOKEN.sub(_resolved, _TYPED_MENTION.sub("&lt;\u2060@", text)))
 
 
 def escape(text: str) -> str:

@@ -53,8 +53,8 @@ def translate(event: Payload, identity: Identity) -> Posted | Deleted | None:
     text = _text(message)
     edited = message.get("edited", {}).get("ts")
     previous = event.get("previous_message")
-    # Bots' updates come without an `edited` mark. Unfurls and reply counts leave the words alone.
-    if not edited and previous and _text(previous) != text:
+    # The event's own time is finer than the `edited` mark, which bots' updates lack altogether.
+    if previous and _text(previous) != text:
         edited = event["ts"]
     if not text and not edited:
         return None

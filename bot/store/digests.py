@@ -24,8 +24,10 @@ async def last_claim(connection: AsyncConnection, channel: Channel) -> Claim | N
     return Claim(*row) if row else None
 
 
-async def take(connection: AsyncConnection, channel: Channel, claim: Claim) -> bool:
-    """False if the day is already claimed."""
+async def take(connection: AsyncConnection, channel: Channel, claim: Claim, *, after: Claim | None) -> bool:
+    """False if someone else has claimed this day, or another since `after`."""
+    if await last_claim(connection, channel) != after:
+        return False
     insert = upsert(digests).values(channel_id=channel.id, **claim._asdict())
     return (await connection.execute(insert.on_conflict_do_nothing())).rowcount > 0
 

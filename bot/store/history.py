@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Select, and_, func, literal, select, union
 from sqlalchemy.ext.asyncio import AsyncConnection
@@ -25,6 +25,12 @@ _HOME = func.coalesce(
 )
 
 
+class Period(NamedTuple):
+    sent_since: datetime | None = None
+    stored_since: datetime | None = None
+    stored_before: datetime | None = None
+
+
 async def everything(
     connection: AsyncConnection, channel: Channel
 ) -> AsyncIterator[tuple[Posted, Label | None]]:
@@ -34,13 +40,18 @@ async def everything(
             yield event_of(row, channel), label_of(row)
 
 
-async def conversations_since(
-    connection: AsyncConnection, channel: Channel, sent: datetime | None, stored: datetime | None = None
+async def conversations_in(
+    connection: AsyncConnection, channel: Channel, period: Period
 ) -> list[Conversation]:
-    """The whole of each conversation that has a message sent, and one stored, at or after these times."""
-    limits = ((messages.c.sent_at, sent), (messages.c.stored_at, stored))
-    conditions = [column >= time for column, time in limits if time]
-    return await _conversations(connection, channel, _placed(channel).where(*conditions))
+    """The whole of each conversation that has a message in the period."""
+    active = _placed(channel)
+    if period.sent_since:
+        active = active.where(messages.c.sent_at >= period.sent_since)
+    if period.stored_since:
+        active = active.where(messages.c.stored_at >= period.stored_since)
+    if period.stored_before:
+        active = active.where(messages.c.stored_at < period.stored_before)
+    return await _conversations(connection, channel, active)
 
 
 async def latest_conversations(
@@ -75,10 +86,10 @@ async def move_message(
     return moved.rowcount > 0
 
 
-def _placed(channel: Channel) -> Select[Any]:
+def _placed(channel: Channel, chosen: ColumnElement[bool] | None = None) -> Select[Any]:
     is_root = and_(_root.c.channel_id == channel.id, _root.c.external_id == messages.c.thread)
     return (
-        messages_of(channel)
+        messages_of(channel, chosen)
         .outerjoin(corrections, corrections.c.message_id == messages.c.id)
         .outerjoin(_root, is_root)
         .outerjoin(_root_correction, _root_correction.c.message_id == _root.c.id)
@@ -92,7 +103,7 @@ async def _conversations(
     connection: AsyncConnection, channel: Channel, active: Select[Any]
 ) -> list[Conversation]:
     homes = select(active.with_only_columns(_HOME.label("id")).cte().c.id)
-    rows = await connection.execute(_placed(channel).where(_may_be_in(homes, channel), _HOME.in_(homes)))
+    rows = await connection.execute(_placed(channel, _may_be_in(homes, channel)).where(_HOME.in_(homes)))
     ordered = sorted(rows, key=lambda row: (row.sent_at, row.id))
     entries = [Entry(event_of(row, channel), label) for row in ordered if (label := label_of(row))]
     users = {user for entry in entries for user in (entry.message.user, *MENTION.findall(entry.message.text))}

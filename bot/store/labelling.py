@@ -84,15 +84,15 @@ class Shelf:
         return (await self._fetch(connection, query.limit(limit)))[::-1]
 
     async def replied_to(self, connection: AsyncConnection, batch: Sequence[Stored]) -> list[Stored]:
-        """What the batch natively replies to outside itself. A deleted root's last reply stands in for it."""
+        """What the batch natively replies to outside itself. A reply stands in for a root that is gone."""
         inside = [stored.record.message for stored in batch]
         ids = {parent for m in inside for parent in (m.thread, m.reply_to) if parent} - {m.id for m in inside}
         if not ids:
             return []
         parents = await self._fetch(connection, self._query().where(messages.c.external_id.in_(ids)))
         for thread in ids - {parent.record.message.id for parent in parents}:
-            earlier = self._query().where(messages.c.thread == thread, tuple_(*IN_ORDER) < batch[0].place)
-            parents += await self._fetch(connection, earlier.order_by(messages.c.id.desc()).limit(1))
+            replies = self._query().where(messages.c.thread == thread, labels.c.message_id.is_not(None))
+            parents += await self._fetch(connection, replies.limit(1))
         return parents
 
     async def save(

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlalchemy import Row, Select, and_, select
+from sqlalchemy import ColumnElement, Row, Select, and_, select
 
 from bot.events import Posted
 from bot.store.directory import Channel
@@ -15,8 +15,12 @@ IN_ORDER = (messages.c.sent_at, messages.c.id)
 NEWEST_FIRST = tuple(column.desc() for column in IN_ORDER)
 
 
-def messages_of(channel: Channel) -> Select[Any]:
-    """The channel's messages with their authors' names and the model's labels."""
+def messages_of(channel: Channel, chosen: ColumnElement[bool] | None = None) -> Select[Any]:
+    """The channel's messages with their authors' names and the model's labels.
+
+    `chosen` picks some of them by row id. It replaces the condition on the channel, or SQLite would
+    walk that index instead.
+    """
     author = and_(
         people.c.platform == channel.key.platform,
         people.c.workspace == channel.key.workspace,
@@ -25,7 +29,7 @@ def messages_of(channel: Channel) -> Select[Any]:
     return (
         select(messages, people.c.name, labels.c.parent, labels.c.intent, labels.c.confidence)
         .select_from(messages.outerjoin(people, author).outerjoin(labels))
-        .where(messages.c.channel_id == channel.id)
+        .where(messages.c.channel_id == channel.id if chosen is None else chosen)
     )
 
 
