@@ -1,80 +1,145 @@
-"""The field's measures of a disentanglement, each from 0 to 100."""
+"""The field's measures of a disentanglement, each from 0 to 100.
 
-from collections import Counter
+Every measure is a function of sums over messages. Keeping those sums for each tangle (a group of true and
+found conversations that overlap) makes a bootstrap over tangles one matrix product.
+"""
+
 from collections.abc import Hashable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
-from scipy.sparse import coo_array
+from scipy.sparse import coo_array, csr_array
 from scipy.sparse.csgraph import connected_components
-from scipy.special import comb
-from scipy.stats import entropy
+from scipy.special import expit
+
+from disentangle.messages import INTENTS, Gold, Label
+
+Sums = dict[str, np.ndarray]
+
+_CONFIDENCE_BINS = 10
+_RESAMPLES = 1000
 
 
-def conversation_scores(true: Sequence[Hashable], found: Sequence[Hashable]) -> dict[str, float]:
-    """Scaled VI, one-to-one overlap and exact F1 as Kummerfeld et al. define them, with ARI and Shen-F."""
-    table = _overlaps(true, found)
-    shared, total = table.data, len(true)
-    true_sizes, found_sizes = table.sum(1), table.sum(0)
-    dice = 2 * shared / (true_sizes[table.row] + found_sizes[table.col])
-    best_dice = np.zeros(len(true_sizes))
-    np.maximum.at(best_dice, table.row, dice)
-    variation = 2 * entropy(shared) - entropy(true_sizes) - entropy(found_sizes)
-    agreed, true_pairs, found_pairs = (comb(sizes, 2).sum() for sizes in (shared, true_sizes, found_sizes))
-    by_chance = true_pairs * found_pairs / max(comb(total, 2), 1)
-    attainable = (true_pairs + found_pairs) / 2 - by_chance
-    exact = ((dice == 1) & (shared > 1)).sum()
-    scores = {
-        "vi": 1 - variation / np.log(max(total, 2)),
-        "ari": (agreed - by_chance) / attainable if attainable else 1,
-        "one_to_one": rightly_placed(true, found).mean(),
-        "shen_f": true_sizes @ best_dice / total,
-        "exact_f1": 2 * exact / max((true_sizes > 1).sum() + (found_sizes > 1).sum(), 1),
-    }
-    return {name: 100 * float(score) for name, score in scores.items()}
+class Score(NamedTuple):
+    value: float
+    low: float
+    high: float
+    """The ends of a 95% bootstrap interval."""
 
 
-def rightly_placed(true: Sequence[Hashable], found: Sequence[Hashable]) -> np.ndarray:
-    """Whether each message is in the found conversation that is best paired with its true one."""
-    table = _overlaps(true, found)
-    rows, columns = table.shape
-    # Only conversations that overlap compete, so each such group is paired off by itself.
-    graph = coo_array((table.data, (table.row, table.col + rows)), shape=(rows + columns,) * 2)
-    groups = connected_components(graph, directed=False)[1][table.row]
-    order = np.argsort(groups, kind="stable")
-    partner = np.full(rows, -1)
-    for cells in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1):
-        true_ids, row = np.unique(table.row[cells], return_inverse=True)
-        found_ids, column = np.unique(table.col[cells], return_inverse=True)
-        row, column = linear_sum_assignment(
-            coo_array((table.data[cells], (row, column))).toarray(), maximize=True
+class Comparison:
+    """True against found conversations, given as one key for each message."""
+
+    def __init__(self, true: Sequence[Hashable], found: Sequence[Hashable]) -> None:
+        self._true, self._found = _numbered(true), _numbered(found)
+        self._table = table = coo_array((np.ones(len(true)), (self._true, self._found)))
+        table.sum_duplicates()
+        rows, columns = table.shape
+        graph = coo_array((table.data, (table.row, table.col + rows)), shape=(rows + columns,) * 2)
+        self._tangle_of = connected_components(graph, directed=False)[1]
+        self.rightly_placed: np.ndarray = self._partners()[self._true] == self._found
+        """Whether each message is in the found conversation that is best paired with its true one."""
+
+    def scores(self, labelled: Sequence[tuple[Gold, Label]] = ()) -> dict[str, Score]:
+        """With each message's labels, also links and intents where those are known, and calibration."""
+        terms = self._conversation_terms() | (self._label_terms(labelled) if labelled else {})
+        tangles = self._tangle_of.max() + 1
+        members = csr_array(
+            (np.ones(len(self._true)), (self._tangle_of[self._true], np.arange(len(self._true))))
         )
-        partner[true_ids[row]] = found_ids[column]
-    placed: np.ndarray = partner[_numbered(true)] == _numbered(found)
-    return placed
+        draws = np.random.default_rng(0).multinomial(tangles, np.full(tangles, 1 / tangles), _RESAMPLES)
+        weights = np.vstack([np.ones(tangles), draws])
+        measures = _measures({name: weights @ (members @ term.astype(float)) for name, term in terms.items()})
+        return {
+            name: Score(*(100 * np.array([values[0], *np.percentile(values[1:], [2.5, 97.5])])).tolist())
+            for name, values in measures.items()
+        }
+
+    def _partners(self) -> np.ndarray:
+        table = self._table
+        tangles = self._tangle_of[table.row]
+        order = np.argsort(tangles, kind="stable")
+        partners = np.full(table.shape[0], -1)
+        for cells in np.split(order, np.flatnonzero(np.diff(tangles[order])) + 1):
+            true_ids, row = np.unique(table.row[cells], return_inverse=True)
+            found_ids, column = np.unique(table.col[cells], return_inverse=True)
+            row, column = linear_sum_assignment(-coo_array((table.data[cells], (row, column))).toarray())
+            partners[true_ids[row]] = found_ids[column]
+        return partners
+
+    def _conversation_terms(self) -> Sums:
+        true, found = np.bincount(self._true)[self._true], np.bincount(self._found)[self._found]
+        shared = self._table.tocsr()[self._true, self._found]
+        dice = 2 * shared / (true + found)
+        best_dice = np.zeros(self._table.shape[0])
+        np.maximum.at(best_dice, self._true, dice)
+        first = np.zeros(len(true), bool)
+        first[np.unique(self._true, return_index=True)[1]] = True
+        distance = true + found - 2 * shared
+        terms = {
+            "messages": np.ones(len(true)),
+            "placed": self.rightly_placed,
+            "best_dice": best_dice[self._true],
+            "exact": first & (dice == 1) & (true > 1),
+            "several": (true > 1) / true + (found > 1) / found,
+            "conversations": first,
+            "closeness": first * np.where(distance, 0.8 * dice + 0.2 * expit(5 - distance), 1),
+        }
+        for name, sizes in (("true", true), ("found", found), ("shared", shared)):
+            terms |= {f"log_{name}": np.log(sizes), f"{name}_pairs": (sizes - 1) / 2}
+        return terms
+
+    def _label_terms(self, labelled: Sequence[tuple[Gold, Label]]) -> Sums:
+        claimed = np.array([label.confidence for _, label in labelled])
+        bins = np.minimum(claimed * _CONFIDENCE_BINS, _CONFIDENCE_BINS - 1).astype(int)
+        terms = {"overconfidence": np.eye(_CONFIDENCE_BINS)[bins] * (claimed - self.rightly_placed)[:, None]}
+        parents = np.array([len(gold.replies_to) for gold, _ in labelled])
+        if parents.any():
+            hits = [(label.reply_to or label.id) in gold.replies_to for gold, label in labelled]
+            terms |= {"link_hits": np.array(hits), "links": parents + (parents > 0)}
+        true = np.array([[gold.intent is intent for intent in INTENTS] for gold, _ in labelled])
+        if true.any():
+            found = np.array([[label.intent is intent for intent in INTENTS] for _, label in labelled])
+            found &= true.any(1, keepdims=True)
+            terms |= {"intent_hits": true & found, "true_intents": true, "found_intents": found}
+        return terms
 
 
-def macro_f1(true: Sequence[Hashable], found: Sequence[Hashable]) -> float:
-    true_counts, found_counts = Counter(true), Counter(found)
-    hits = Counter(kind for kind, guess in zip(true, found, strict=True) if kind == guess)
-    return sum(200 * hits[kind] / (count + found_counts[kind]) for kind, count in true_counts.items()) / len(
-        true_counts
+def _measures(sums: Sums) -> Sums:
+    messages = sums["messages"]
+    true, found, joint = (
+        np.log(messages) - sums[f"log_{name}"] / messages for name in ("true", "found", "shared")
     )
+    by_chance = _ratio(sums["true_pairs"] * sums["found_pairs"], messages * (messages - 1) / 2)
+    measures = {
+        "vi": 1 - _ratio(2 * joint - true - found, np.log(messages)),
+        "ari": _ratio(
+            sums["shared_pairs"] - by_chance, (sums["true_pairs"] + sums["found_pairs"]) / 2 - by_chance, 1
+        ),
+        "nmi": _ratio(2 * (true + found - joint), true + found, 1),
+        "one_to_one": sums["placed"] / messages,
+        "shen_f": sums["best_dice"] / messages,
+        "exact_f1": _ratio(2 * sums["exact"], sums["several"]),
+        "dld": sums["closeness"] / sums["conversations"],
+    }
+    if "links" in sums:
+        measures["link_f1"] = _ratio(2 * sums["link_hits"], sums["links"])
+    if "true_intents" in sums:
+        each = _ratio(2 * sums["intent_hits"], sums["true_intents"] + sums["found_intents"])
+        measures["intent_macro_f1"] = _ratio(each.sum(1), (sums["true_intents"] > 0).sum(1))
+    if "overconfidence" in sums:
+        measures["calibration_error"] = np.abs(sums["overconfidence"]).sum(1) / messages
+    return measures
 
 
-def calibration_error(confidences: Sequence[float], right: np.ndarray, bins: int = 10) -> float:
-    """The expected gap between confidence and accuracy, from 0 to 1."""
-    claimed = np.array(confidences)
-    gaps = np.bincount(np.minimum(claimed * bins, bins - 1).astype(int), claimed - right)
-    return float(np.abs(gaps).sum() / len(claimed))
+def _ratio(above: np.ndarray, below: np.ndarray, undefined: float = 0) -> np.ndarray:
+    ratios: np.ndarray = np.divide(
+        above, below, out=np.full(above.shape, float(undefined)), where=below > 1e-9
+    )
+    return ratios
 
 
 def _numbered(keys: Sequence[Hashable]) -> np.ndarray:
     numbers: dict[Hashable, int] = {}
     return np.array([numbers.setdefault(key, len(numbers)) for key in keys])
-
-
-def _overlaps(true: Sequence[Hashable], found: Sequence[Hashable]) -> coo_array:
-    table = coo_array((np.ones(len(true)), (_numbered(true), _numbered(found))))
-    table.sum_duplicates()
-    return table

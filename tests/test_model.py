@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from bot.demo import SAMPLE
-from bot.files.channels import read_corpus
+from bot.files.corpora import read_corpus
 from disentangle import Disentangler, Intent, ModelError
 from disentangle.encoder import TorchEncoder, choose_device
 from disentangle.evaluation import evaluate
@@ -41,7 +41,7 @@ def test_two_questions_and_their_answers_come_apart(model):
 
 
 def test_the_shipped_model_untangles_most_of_the_sample(model):
-    assert evaluate(model, read_corpus(SAMPLE), live=False)["one_to_one"] > 55
+    assert evaluate(model, read_corpus(SAMPLE), live=False).model["one_to_one"].value > 55
 
 
 def test_one_at_a_time_gives_the_bulk_live_labels(model, chat):

@@ -3,14 +3,14 @@ import json
 import pytest
 
 from bot.demo import SAMPLE
-from bot.files.channels import read_corpus
+from bot.files.corpora import read_corpus
 from disentangle import Disentangler
 from disentangle.parts import Part
 from tests.helpers import json_lines
 
 
 def score(report, name):
-    return float(dict(line.split() for line in report.splitlines())[name])
+    return float(dict(line.split()[:2] for line in report.splitlines())[name])
 
 
 @pytest.fixture

@@ -4,13 +4,15 @@ from pathlib import Path
 
 import click
 
-from bot.cli.options import FILE, config_option, model_option, settings
+from bot.cli.options import config_option, model_option, settings
 from bot.errors import UnbraidError
 from disentangle.parts import Part
 
+_CORPUS = click.Path(exists=True, path_type=Path)
+
 
 @click.command()
-@click.argument("corpora", metavar="CORPUS...", type=FILE, nargs=-1, required=True)
+@click.argument("corpora", metavar="CORPUS...", type=_CORPUS, nargs=-1, required=True)
 @click.option(
     "--out",
     type=click.Path(file_okay=False, path_type=Path),
@@ -29,8 +31,8 @@ from disentangle.parts import Part
 def train(
     corpora: tuple[Path, ...], out: Path, steps: int | None, seed: int, without: tuple[str, ...]
 ) -> None:
-    """Train a model on chat lines that carry gold labels."""
-    from bot.files.channels import read_corpus
+    """Train a model on labelled chat."""
+    from bot.files.corpora import read_corpus
     from disentangle.config import ModelConfig
     from disentangle.training.corpus import Corpus
     from disentangle.training.loop import train
@@ -48,16 +50,21 @@ def train(
 
 
 @click.command()
-@click.argument("corpus", type=FILE)
+@click.argument("corpus", type=_CORPUS)
 @click.option("--live", is_flag=True, help="Score live labels instead of settled ones.")
 @model_option
 @config_option
 def evaluate(corpus: Path, live: bool) -> None:
-    """Score a model on chat lines that carry gold labels."""
-    from bot.files.channels import read_corpus
+    """Score a model on labelled chat."""
+    from bot.files.corpora import read_corpus
     from bot.models import load_model
     from disentangle.evaluation import evaluate
 
     chosen, channels = settings().model, read_corpus(corpus)
-    for name, score in evaluate(load_model(chosen), channels, live=live).items():
-        click.echo(f"{name:16} {score:5.1f}")
+    report = evaluate(load_model(chosen), channels, live=live)
+    click.echo(
+        f"{'measure':18} {'model':>5}  {'95% interval':>12}  silence rule ({report.silence_seconds} s)"
+    )
+    for name, score in report.model.items():
+        rule = f"{report.silence_rule[name].value:5.1f}" if name in report.silence_rule else ""
+        click.echo(f"{name:18} {score.value:5.1f}  {score.low:5.1f} –{score.high:5.1f}  {rule}".rstrip())

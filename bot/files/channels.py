@@ -5,30 +5,16 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pydantic import BaseModel, ConfigDict
 from tqdm import tqdm
 
 from bot.conversations.entries import Entry
 from bot.events import ChannelKey, Posted
-from bot.files.chat_lines import ChatLine, read_events, read_lines
-from disentangle.messages import Example, Gold, Intent
+from bot.files.chat_lines import read_events
 
 if TYPE_CHECKING:
     from disentangle import Disentangler
 
 Channels = dict[ChannelKey, list[Posted]]
-
-
-class _GoldLabel(BaseModel):
-    model_config = ConfigDict(coerce_numbers_to_str=True)
-
-    conversation: str
-    replies_to: tuple[str, ...] = ()
-    intent: Intent | None = None
-
-
-class _CorpusLine(ChatLine):
-    gold: _GoldLabel | None = None
 
 
 def read_channels(path: Path) -> Channels:
@@ -37,14 +23,6 @@ def read_channels(path: Path) -> Channels:
     for event in read_events(path):
         channels[event.channel].append(event)
     return {key: sorted(events, key=lambda event: event.message.time) for key, events in channels.items()}
-
-
-def read_corpus(path: Path) -> list[list[Example]]:
-    channels = defaultdict(list)
-    for line in read_lines(path, _CorpusLine):
-        event = line.event()
-        channels[event.channel].append(Example(event.message, Gold(**dict(line.gold)) if line.gold else None))
-    return [sorted(examples, key=lambda example: example.message.time) for examples in channels.values()]
 
 
 def labelled(channels: Channels, model: "Disentangler", *, live: bool = False) -> Iterator[Entry]:

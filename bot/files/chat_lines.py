@@ -1,9 +1,8 @@
 """Chat lines: one JSON object a message, optionally gzipped."""
 
-import gzip
 import json
 import re
-import zlib
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from functools import partial
@@ -14,6 +13,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from bot.errors import UnbraidError
 from bot.events import FILE_PLATFORM, ChannelKey, Posted, storable
+from bot.files.opening import open_bytes
 from disentangle import Label, Message
 
 MAX_LINE_BYTES = 1_000_000
@@ -139,16 +139,12 @@ def _json_line(fields: dict[str, Any]) -> str:
 
 
 def _numbered_lines(path: Path) -> Iterator[tuple[int, bytes]]:
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
-    try:
-        with opener(path, "rb") as file:
-            for number, raw in enumerate(iter(partial(file.readline, MAX_LINE_BYTES + 1), b""), 1):
-                if len(raw) > MAX_LINE_BYTES:
-                    raise UnbraidError(f"{path}, line {number}: longer than {MAX_LINE_BYTES:,} bytes.")
-                if raw.removeprefix(b"\xef\xbb\xbf").strip():
-                    yield number, raw
-    except (OSError, EOFError, zlib.error) as error:
-        raise UnbraidError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from error
+    with open_bytes(path) as file:
+        for number, raw in enumerate(iter(partial(file.readline, MAX_LINE_BYTES + 1), b""), 1):
+            if len(raw) > MAX_LINE_BYTES:
+                raise UnbraidError(f"{path}, line {number}: longer than {MAX_LINE_BYTES:,} bytes.")
+            if raw.removeprefix(BOM_UTF8).strip():
+                yield number, raw
 
 
 def _explained(error: Exception) -> str:
