@@ -18,7 +18,7 @@ def test_irc_logs_with_their_links(named, saved):
     Path("day.ascii.txt").write_bytes(saved(LOG).encode())
     Path("day.annotation.txt").write_bytes(saved("1 1 -\n2 2 -\n3 1 - \n").encode())
     ((joined, question, wave, answer),) = read_corpus(Path(named))
-    assert (joined.gold, joined.message.system, wave.message.system) == (None, True, True)
+    assert (joined.gold, joined.message.system, wave.message.system) == (None, True, False)
     assert (answer.message.user, answer.message.text, answer.gold.replies_to) == ("bo", "ada: lsblk", ("1",))
     assert question.gold.conversation == answer.gold.conversation != wave.gold.conversation
     assert (answer.message.time - question.message.time).total_seconds() == 180

@@ -90,7 +90,7 @@ def _irc_messages(path: Path) -> Iterator[Message]:
             # Some logs use a twelve-hour clock, and none says when the day turns.
             time += (_UNDATED + next(stamps) - time) % timedelta(hours=12)
         user = match["user"] or match["actor"] or match["subject"] or ""
-        yield Message(str(number - 1), user, match["text"].strip(), time, system=match["user"] is None)
+        yield Message(str(number - 1), user, match["text"].strip(), time, system=not match["hour"])
 
 
 def _slack_examples(path: Path) -> Iterator[Example]:
