@@ -1,5 +1,6 @@
 """Conversation disentanglement: feed the messages of a channel, get their conversations."""
 
+import os
 from typing import TYPE_CHECKING, Any
 
 from disentangle.errors import ModelError
@@ -7,6 +8,9 @@ from disentangle.messages import Intent, Label, Message
 
 if TYPE_CHECKING:
     from disentangle.model import Disentangler
+
+# Unless told otherwise before it is imported, ONNX Runtime reports usage to its makers.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 __all__ = ["Disentangler", "Intent", "Label", "Message", "ModelError"]
 

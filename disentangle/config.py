@@ -16,6 +16,18 @@ class EncoderConfig(BaseModel):
     tokens: int = 48
 
 
+class Calibration(BaseModel):
+    """From the log-odds of one decision to those of ending up in the right conversation.
+
+    The latter are lower, since a message also inherits the mistakes made before it.
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    slope: float = 0.3
+    offset: float = 0.4
+
+
 class ModelConfig(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -24,4 +36,5 @@ class ModelConfig(BaseModel):
     text_width: int = 384
     width: int = 64
     live_layers: int = 2
+    calibration: Calibration = Calibration()
     without: tuple[Part, ...] = ()

@@ -1,11 +1,15 @@
 """Turns chances over candidates into conversations with lasting keys."""
 
 import hashlib
+import math
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from disentangle.config import Calibration
 from disentangle.messages import Intent, Label, Message
+
+_NEVER_CERTAIN = 1e-3
 
 
 class Candidate(NamedTuple):
@@ -19,12 +23,16 @@ class Candidate(NamedTuple):
 class Decoder:
     """Native threads and replies are obeyed, and two native threads never share a conversation."""
 
-    def __init__(self) -> None:
+    def __init__(self, calibration: Calibration) -> None:
+        self._calibration = calibration
         self._labels: dict[str, Label] = {}
         self._keys: set[str] = set()
         self._threads: dict[str, str] = {}
         self._threaded: set[str] = set()
         self._roots: set[str] = set()
+
+    def label_of(self, message: Message) -> Label | None:
+        return self._labels.get(message.id)
 
     def expect(self, messages: Iterable[Message]) -> None:
         """Note which messages turn out to open a native thread."""
@@ -63,15 +71,20 @@ class Decoder:
         key, confidence = self._native_key(message, earlier), 1.0
         if key is None:
             key = max(chances, key=chances.__getitem__)
-            confidence = chances[key]
-        if message.reply_to is not None:
+            confidence = self._calibrated(chances[key])
+        if message.reply_to not in (None, message.id):
             parent: str | None = message.reply_to
         elif key in parents:
             parent = parents[key].id
         else:
             parent = message.thread if message.replies_in_thread else None
         key = key or self._new_key(message.id, earlier)
-        return self.keep(message, Label(message.id, key, parent, intent, round(min(confidence, 1.0), 3)))
+        return self.keep(message, Label(message.id, key, parent, intent, confidence))
+
+    def _calibrated(self, chance: float) -> float:
+        chance = min(max(chance, _NEVER_CERTAIN), 1 - _NEVER_CERTAIN)
+        log_odds = self._calibration.slope * math.log(chance / (1 - chance)) + self._calibration.offset
+        return round(1 / (1 + math.exp(-log_odds)), 3)
 
     def _thread_of(self, message: Message) -> str | None:
         return message.thread or (message.id if message.id in self._roots else None)

@@ -97,5 +97,10 @@ def _prepared(config: EncoderConfig, folder: Path) -> Path:
         # Imported late: transformers takes seconds to load, and only the first run needs it.
         from disentangle.pretrained import prepare
 
-        prepare(config, folder)
+        try:
+            prepare(config, folder)
+        except OSError as error:
+            raise ModelError(
+                f"Cannot prepare the text encoder in {folder.parent}: {error.strerror}."
+            ) from error
     return folder

@@ -95,7 +95,9 @@ class _Links(NamedTuple):
     distance: np.ndarray
 
 
-def describe(window: Window, observations: Sequence[Observation], *, settled: bool) -> Features:
+def describe(
+    window: Window, observations: Sequence[Observation], vectors: np.ndarray, *, settled: bool
+) -> Features:
     links = _links(window)
     candidates, present = _choose(window, links)
     known = np.take_along_axis(links.known, candidates, 1) & present
@@ -104,7 +106,7 @@ def describe(window: Window, observations: Sequence[Observation], *, settled: bo
     allowed[:, 0] = ~known.any(1)
     later_pairs, next_own = _later_pairs(window, links, candidates) if settled else (None, None)
     return Features(
-        vectors=window.columns["vector"][window.new],
+        vectors=vectors,
         traits=np.array([observation.traits for observation in observations], np.float32),
         candidates=candidates,
         present=present,
@@ -125,7 +127,7 @@ def _links(window: Window) -> _Links:
         mentions_them=(addressees[:, new, None] == speakers).any(0),
         mentioned_by_them=(addressees[:, None] == speakers[new, None]).any(0),
         known=np.where(replied_to.any(1, keepdims=True), replied_to, same_thread & window.visible),
-        similarity=columns["vector"][new] @ columns["vector"].T,
+        similarity=columns["topic"][new] @ columns["topic"].T,
         word_overlap=window.word_weight / (columns["word_norm"][new, None] * columns["word_norm"]),
         distance=_count_since(window.visible & (threads == NOBODY)),
     )
@@ -141,7 +143,7 @@ def _count_since(marked: np.ndarray) -> np.ndarray:
 def _choose(window: Window, links: _Links) -> tuple[np.ndarray, np.ndarray]:
     """The nearest messages, where people, topic and native links bring distant ones near."""
     turns = window.spoken_since.astype(np.float32)
-    kinship = 1 + 8 * links.word_overlap + window.rare_words + 8 * np.maximum(links.similarity - 0.35, 0)
+    kinship = 1 + 8 * links.word_overlap + window.rare_words + 8 * np.maximum(links.similarity - 0.2, 0)
     remoteness = links.distance / kinship + 3 * np.maximum(turns - 8, 0)
     remoteness += 12 * (window.columns["thread"] != NOBODY)
     personal = window.same_speaker | links.mentions_them | links.mentioned_by_them
@@ -195,7 +197,7 @@ def _pairs(window: Window, links: _Links, candidates: np.ndarray) -> np.ndarray:
         short_gap=np.exp(-seconds / 60),
         relative_gap=gap - columns["usual_silence"][new, None],
         longest_silence=np.take_along_axis(longest_silence, candidates, 1),
-        similarity=3 * links.similarity.take(cells),
+        similarity=5 * links.similarity.take(cells),
         word_overlap=4 * links.word_overlap.take(cells),
         word_weight=np.log1p(window.word_weight.take(cells) / 30),
         rare_words=np.log1p(window.rare_words.take(cells)),
@@ -222,7 +224,7 @@ def _later_pairs(window: Window, links: _Links, candidates: np.ndarray) -> tuple
         they_speak_soon=np.log1p(by_them @ soon),
         will_address_them=np.log1p((to_them & by_me[:, None]) @ soon),
         they_will_address=np.log1p((by_them & to_me[:, None]) @ soon),
-        next_own_similarity=3 * links.similarity[next_own[:, None], candidates] * speaks_again[:, None],
+        next_own_similarity=5 * links.similarity[next_own[:, None], candidates] * speaks_again[:, None],
         next_own_word_overlap=4 * links.word_overlap[next_own[:, None], candidates] * speaks_again[:, None],
     )
     return np.stack(later, axis=-1, dtype=np.float32), next_own + window.new.start

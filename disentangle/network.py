@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from disentangle.config import ModelConfig
 from disentangle.features import PAIRS_OF, Features, LaterPairs, Pairs
@@ -15,7 +16,8 @@ from disentangle.observer import TRAITS_OF, Traits
 from disentangle.parts import Part
 from disentangle.threads import Threads, extend_together
 
-_TEXT_DROPOUT = 0.3
+_TEXT_DROPOUT = 0.5
+_NO_SPREAD = 1e-6
 _SAMPLED_DECISIONS = 0.25
 
 
@@ -43,6 +45,7 @@ class Output(NamedTuple):
 
 class Network(nn.Module):
     text_centre: Tensor
+    text_whitening: Tensor
     kept_traits: Tensor
     kept_pairs: Tensor
     kept_later_pairs: Tensor
@@ -50,23 +53,34 @@ class Network(nn.Module):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
         self.config = config
-        width, message_width = config.width, config.text_width + len(Traits._fields)
+        width, traits = config.width, len(Traits._fields)
         self.register_buffer("text_centre", torch.zeros(config.text_width))
+        self.register_buffer("text_whitening", torch.eye(config.text_width))
         self._register_kept("kept_traits", Traits._fields, TRAITS_OF)
         self._register_kept("kept_pairs", Pairs._fields, PAIRS_OF)
         self._register_kept("kept_later_pairs", LaterPairs._fields, PAIRS_OF)
         self.text_dropout = nn.Dropout(_TEXT_DROPOUT)
-        self.message = mlp(message_width, 2 * width, width)
-        self.intent = mlp(message_width, width, len(INTENTS))
+        # A narrow view of the text leaves less room to memorise the small corpora.
+        self.gist = nn.Linear(config.text_width, width // 2, bias=False)
+        self.message = mlp(width // 2 + traits, 2 * width, width)
+        self.intent = mlp(config.text_width + traits, width, len(INTENTS))
         self.read_intent = None if Part.INTENT in config.without else nn.Linear(len(INTENTS), width)
         self.pair = mlp(len(Pairs._fields), 2 * width, width)
         self.layers = nn.ModuleList(Layer(config, first=not depth) for depth in range(config.live_layers + 1))
         self.hindsight = Hindsight(width)
 
-    def centred(self, vectors: np.ndarray) -> np.ndarray:
-        """All sentence vectors point roughly one way; without that, their cosine measures topic."""
-        centred = vectors.astype(np.float32) - self.text_centre.cpu().numpy()
-        return centred / np.linalg.norm(centred, axis=1, keepdims=True)  # type: ignore[no-any-return]
+    def fit_text(self, vectors: np.ndarray) -> None:
+        """Learn what the encoder's vectors have in common."""
+        sample = self._tensor(vectors).float()
+        self.text_centre.copy_(sample.mean(0))
+        variances, directions = torch.linalg.eigh(sample.T.cov(correction=0))
+        spreads = variances.clamp(min=0).sqrt()
+        self.text_whitening.copy_(directions / (spreads + spreads.mean() / 2 + _NO_SPREAD))
+
+    def topics(self, vectors: np.ndarray) -> np.ndarray:
+        """A few directions dominate the encoder's vectors. With those evened out, a cosine measures topic."""
+        whitened = (self._tensor(vectors) - self.text_centre) @ self.text_whitening
+        return functional.normalize(whitened).cpu().numpy()
 
     def forward(self, features: Features, memories: Sequence[Memory] = ()) -> Output:
         """Read a block of messages. Features that look ahead switch on the last, settling layer."""
@@ -74,10 +88,11 @@ class Network(nn.Module):
             self._tensor, (features.candidates, features.present, features.allowed)
         )
         pairs = self._tensor(features.pairs) * self.kept_pairs
-        text = self.text_dropout(self._tensor(features.vectors) * self.config.text_width**0.5 / 2)
-        message = torch.cat([text, 2 * self._tensor(features.traits) * self.kept_traits], 1)
-        first_intents = self.intent(message).float().log_softmax(1)
-        own, grid = self.message(message), self.pair(pairs)
+        text = functional.normalize(self._tensor(features.vectors) - self.text_centre)
+        text = self.text_dropout(text * self.config.text_width**0.5 / 2)
+        traits = 2 * self._tensor(features.traits) * self.kept_traits
+        first_intents = self.intent(torch.cat([text, traits], 1)).float().log_softmax(1)
+        own, grid = self.message(torch.cat([self.gist(text), traits], 1)), self.pair(pairs)
         if self.read_intent:
             own = own + self.read_intent(first_intents.exp())
 

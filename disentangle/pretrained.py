@@ -3,6 +3,8 @@
 import logging
 import shutil
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -42,7 +44,7 @@ class PooledTransformer(torch.nn.Module):
 def download(config: EncoderConfig) -> Path:
     try:
         paths = [hf_hub_download(config.name, file, revision=config.revision) for file in _FILES]
-    except (OSError, ValueError) as error:
+    except Exception as error:  # The hub's client lets its HTTP library's own errors through.
         raise ModelError(
             f"Could not download the text encoder {config.name} from huggingface.co "
             f"({type(error).__name__}). It is needed once: connect to the internet and try again, "
@@ -66,22 +68,34 @@ def prepare(config: EncoderConfig, folder: Path) -> None:
 
 
 def _export(transformer: PooledTransformer, path: Path) -> None:
-    # Both tools log advice for model authors, which means nothing to someone running the bot.
-    logging.disable(logging.WARNING)
+    with _without_advice():
+        program = torch.onnx.export(
+            transformer,
+            (torch.ones(1, 8, dtype=torch.int64),),
+            input_names=["tokens"],
+            dynamic_shapes=({1: "length"},),
+            verbose=False,
+        )
+        assert program is not None
+        graph = program.model_proto
+        # The quantiser transposes weights and then trips over their recorded shapes.
+        del graph.graph.value_info[:]
+        # Seven-bit weights cannot overflow on processors without VNNI.
+        quantize_dynamic(graph, path, ["MatMul"], per_channel=True, reduce_range=True)
+
+
+@contextmanager
+def _without_advice() -> Iterator[None]:
+    """The exporter and quantiser advise model authors, which means nothing to someone running the bot."""
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    # The quantiser logs to the root logger itself, which would also give that a handler if it has none.
+    # Other loggers' records bypass this filter.
+    root, nothing, handler = logging.getLogger(), logging.Filter("nothing"), logging.NullHandler()
+    root.addFilter(nothing)
+    root.addHandler(handler)
     try:
         with warnings.catch_warnings(action="ignore"):
-            program = torch.onnx.export(
-                transformer,
-                (torch.ones(1, 8, dtype=torch.int64),),
-                input_names=["tokens"],
-                dynamic_shapes=({1: "length"},),
-                verbose=False,
-            )
-            assert program is not None
-            graph = program.model_proto
-            # The quantiser transposes weights and then trips over their recorded shapes.
-            del graph.graph.value_info[:]
-            # Seven-bit weights cannot overflow on processors without VNNI.
-            quantize_dynamic(graph, path, ["MatMul"], per_channel=True, reduce_range=True)
+            yield
     finally:
-        logging.disable(logging.NOTSET)
+        root.removeFilter(nothing)
+        root.removeHandler(handler)

@@ -40,14 +40,16 @@ class Stream:
         self._network = network
         self._encoder = encoder
         self._observer = Observer(lexicon)
-        self._decoder = Decoder()
+        self._decoder = Decoder(network.config.calibration)
         self._past: Columns = {}
         self._past_ids: list[str] = []
         self._memories: list[Memory] = []
 
     def add(self, message: Message) -> Label:
-        """The live label of the channel's next message."""
-        ((label, _),) = self.read([Record(message)])
+        """The live label of the channel's next message. One that is given again keeps its label."""
+        label = self._decoder.label_of(message)
+        if label is None:
+            ((label, _),) = self.read([Record(message)])
         return label
 
     def recall(self, labelled: Iterable[tuple[Message, Label]]) -> None:
@@ -97,8 +99,9 @@ class Stream:
         self, observations: list[Observation], vectors: list[np.ndarray], count: int, settle: bool
     ) -> list[_Opinion]:
         """Move on by a block's first `count` messages; the rest are only looked ahead to."""
-        window = Window.of(self._past, observations, self._network.centred(np.array(vectors)))
-        features = describe(window, observations, settled=settle)
+        stacked = np.array(vectors)
+        window = Window.of(self._past, observations, self._network.topics(stacked))
+        features = describe(window, observations, stacked, settled=settle)
         output = self._network(features, self._memories)
         ids = self._past_ids + [observation.message.id for observation in observations]
         self._past, kept = window.past_after(count)

@@ -8,7 +8,7 @@ import numpy as np
 from disentangle.observer import Facts, Observation
 
 Columns = dict[str, np.ndarray]
-"""Each field of `Facts`, with `vector` and `spoken_since`."""
+"""Each field of `Facts`, with `topic` and `spoken_since`."""
 
 _NEVER = np.iinfo(np.int64).max
 
@@ -29,10 +29,10 @@ class Window:
     rare_words: np.ndarray
 
     @classmethod
-    def of(cls, past: Columns, observations: Sequence[Observation], vectors: np.ndarray) -> "Window":
+    def of(cls, past: Columns, observations: Sequence[Observation], topics: np.ndarray) -> "Window":
         facts = zip(*(observation.facts for observation in observations), strict=True)
         columns = dict(zip(Facts._fields, map(np.array, facts), strict=True))
-        columns |= {"vector": vectors, "spoken_since": np.zeros(len(vectors), np.int32)}
+        columns |= {"topic": topics, "spoken_since": np.zeros(len(topics), np.int32)}
         if past:
             columns = {name: np.concatenate([past[name], new]) for name, new in columns.items()}
         positions, speakers = columns["position"], columns["speaker"]

@@ -38,6 +38,7 @@ def test_two_questions_and_their_answers_come_apart(model):
     assert groups(labels) == [{"1", "3", "5"}, {"2", "4"}]
     assert [label.intent for label in labels] == ["OQ", "OQ", "IG", "IG", "FB"]
     assert [label.reply_to for label in labels] == [None, None, "1", "2", "3"]
+    assert channel.add(messages[2]) == labels[2]
 
 
 def test_the_shipped_model_untangles_most_of_the_sample(model):

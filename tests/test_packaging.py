@@ -60,6 +60,13 @@ def test_each_layer_imports_only_what_it_needs(model, script, absent):
     assert not set(absent) & set(loaded)
 
 
+def test_onnx_runtime_telemetry_is_off_before_it_loads(monkeypatch, tmp_path):
+    monkeypatch.delenv("ORT_DISABLE_TELEMETRY")
+    script = "import disentangle.encoder, os; print(os.environ['ORT_DISABLE_TELEMETRY'])"
+    assert python("-c", script, HOME=str(tmp_path), XDG_CACHE_HOME=str(tmp_path)).strip() == "1"
+    assert not list(tmp_path.rglob("deviceid"))
+
+
 def test_the_readme_example_runs():
     (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.DOTALL)
     assert len([line for line in example.splitlines() if line]) <= 5

@@ -42,9 +42,8 @@ def train(corpora: Sequence[Corpus], recipe: Recipe, device: str = "auto") -> Di
 def fit(corpora: Sequence[Channels], lexicon: Lexicon, recipe: Recipe, device: torch.device) -> Network:
     torch.manual_seed(recipe.seed)
     vectors = [i.vector for channels in corpora for items in channels for i in items if i.vector is not None]
-    centre = np.mean(vectors, axis=0, dtype=np.float32)
-    network = Network(recipe.model.model_copy(update={"text_width": len(centre)})).to(device)
-    network.text_centre.copy_(torch.from_numpy(centre))
+    network = Network(recipe.model.model_copy(update={"text_width": len(vectors[0])})).to(device)
+    network.fit_text(np.array(vectors))
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=recipe.weight_decay, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(
         optimiser, recipe.learning_rate, recipe.steps + 1, pct_start=0.15
@@ -78,8 +77,9 @@ def _loss(network: Network, items: list[Item], lexicon: Lexicon, recipe: Recipe)
     observer, device = Observer(lexicon), network.text_centre.device
     observations = [observation for item in items if (observation := observer.observe(item.message))]
     spoken = [item for item in items if item.vector is not None]
-    window = Window.of({}, observations, network.centred(np.array([item.vector for item in spoken])))
-    features = describe(window, observations, settled=True)
+    vectors = np.array([item.vector for item in spoken])
+    window = Window.of({}, observations, network.topics(vectors))
+    features = describe(window, observations, vectors, settled=True)
     with torch.autocast(device.type, torch.bfloat16, enabled=_has_fast_bfloat16(device)):
         output = network(features)
     return total_loss(output, Targets.of(spoken, features, device), recipe)

@@ -13,11 +13,11 @@ class Recipe:
     excerpts_per_step: int = 3
     excerpt: int = 256
     """Messages in an excerpt, on average."""
-    learning_rate: float = 2e-3
-    weight_decay: float = 0.05
-    corpus_power: float = 0.65
+    learning_rate: float = 3e-3
+    weight_decay: float = 0.1
+    corpus_power: float = 0.75
     """A corpus is drawn in proportion to this power of its size, so that small ones are heard."""
-    slowed: float = 0.2
+    slowed: float = 0.35
     interleaved: float = 0.3
     threaded: float = 0.15
     """The last three are the shares of excerpts that each augmentation is applied to."""
