@@ -28,12 +28,14 @@ _TEXT_WIDTH = 76
 
 
 async def demo(settings: ModelSettings) -> str:
+    model = LazyModel(settings)
+    await model()  # First, so that a download has the terminal to itself.
     with TemporaryDirectory() as folder:
         async with open_database(f"sqlite:///{folder}/demo.db") as database:
             await import_file(database, SAMPLE)
             async with database.reading() as connection:
                 (channel,) = await all_channels(connection)
-            digest = await stored_digest(database, Labeller(database, LazyModel(settings)), channel, Period())
+            digest = await stored_digest(database, Labeller(database, model), channel, Period())
     return "\n".join(_shown(digest))
 
 

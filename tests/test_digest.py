@@ -39,6 +39,8 @@ def conversation(*turns, **event):
             None,
         ),
         ([QUESTION, ANSWER], "answered", "1"),
+        ([("ada", "IG", "It keeps upgrading"), ("ada", "IS", "any idea?"), ANSWER], "answered", "2"),
+        ([("ada", "IS", "and which version is that on?")], "none", None),
         ([QUESTION, ANSWER, ("ada", "FB", "thanks, but it still fails")], "answered", "1"),
         ([QUESTION, ANSWER, ("cy", "FB", "thanks!")], "answered", "1"),
         ([QUESTION, ANSWER, ("ada", "FB", "thanks, that worked")], "solved", "1"),

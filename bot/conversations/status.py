@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from enum import StrEnum
+from itertools import takewhile
 from typing import NamedTuple
 
 from bot.conversations.entries import Entry
@@ -40,22 +41,11 @@ class Outcome(NamedTuple):
 
 
 def judge(entries: Sequence[Entry]) -> Outcome:
-    opening = _opening(entries)
-    # Any question that opens a conversation is its request, unless it is alone: then it is likelier a stray.
-    discussed = "?" in opening.message.text and len({entry.message.user for entry in entries}) > 1
-    requests = [
-        e for e in entries if _is_request(e) or (e is opening and discussed and e.label.intent in _QUESTIONS)
-    ]
-    if not requests:
-        return Outcome(Status.NONE, opening)
-    asker = requests[0].message.user
-    later = entries[entries.index(requests[0]) + 1 :]
-    first_reply = next((entry for entry in later if entry.message.user != asker), entries[-1])
-    parts = [e for e in requests if e.message.user == asker and e.message.time <= first_reply.message.time]
-    question = next(
-        (entry for entry in parts if "?" in entry.message.text or len(entry.message.text) >= _FULL_PROBLEM),
-        parts[0],
-    )
+    request = _request(entries)
+    if not request:
+        return Outcome(Status.NONE, _opening(entries))
+    question = next((part for part in request if _stands_for_request(part)), request[0])
+    asker, later = question.message.user, entries[entries.index(request[0]) + 1 :]
     answers = [entry for entry in later if entry.message.user != asker and _is_answer(entry)]
     for entry in reversed(later):
         if entry.message.user != asker:
@@ -66,6 +56,26 @@ def judge(entries: Sequence[Entry]) -> Outcome:
         if entry.label.intent is Intent.FOLLOW_UP_QUESTION:
             break
     return Outcome(Status.ANSWERED, question, _best(answers)) if answers else Outcome(Status.OPEN, question)
+
+
+def _request(entries: Sequence[Entry]) -> list[Entry]:
+    """The messages in which the request is made; none if there is no request."""
+    opening = _turn(entries, _opening(entries))
+    # Any question that opens a conversation is its request, unless nobody follows: that is likelier a stray.
+    followed = opening[-1] is not entries[-1]
+    if followed and any("?" in e.message.text and e.label.intent in _QUESTIONS for e in opening):
+        return [entry for entry in opening if entry.has_substance]
+    first = next(filter(_is_request, entries), None)
+    return list(filter(_is_request, _turn(entries, first))) if first else []
+
+
+def _turn(entries: Sequence[Entry], first: Entry) -> list[Entry]:
+    """From `first` until someone else speaks."""
+    return list(takewhile(lambda e: e.message.user == first.message.user, entries[entries.index(first) :]))
+
+
+def _stands_for_request(entry: Entry) -> bool:
+    return "?" in entry.message.text or len(entry.message.text) >= _FULL_PROBLEM
 
 
 def _is_request(entry: Entry) -> bool:
