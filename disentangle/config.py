@@ -25,7 +25,7 @@ class Calibration(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     slope: float = 0.3
-    offset: float = 0.4
+    offset: float = 0.35
 
 
 class ModelConfig(BaseModel):

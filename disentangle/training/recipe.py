@@ -9,7 +9,7 @@ from disentangle.config import ModelConfig
 class Recipe:
     model: ModelConfig = field(default_factory=ModelConfig)
     seed: int = 0
-    steps: int = 1600
+    steps: int = 3000
     excerpts_per_step: int = 3
     excerpt: int = 256
     """Messages in an excerpt, on average."""
@@ -21,6 +21,6 @@ class Recipe:
     interleaved: float = 0.3
     threaded: float = 0.15
     """The last three are the shares of excerpts that each augmentation is applied to."""
-    intent_weight: float = 0.5
+    intent_weight: float = 0.75
     mutual_weight: float = 0.5
     teacher_weight: float = 0.3
