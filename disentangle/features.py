@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import torch
 
 from disentangle.observer import NOBODY, Observation
 from disentangle.parts import Part
@@ -121,13 +122,15 @@ def _links(window: Window) -> _Links:
     columns, new = window.columns, window.new
     speakers, addressees, threads = columns["speaker"], columns["addressees"].T, columns["thread"]
     replied_to = (columns["identity"] == columns["parent"][new, None]) & window.visible
+    # Not NumPy's product: its threads would spin against PyTorch's, and halve the speed of both.
+    topics = torch.from_numpy(columns["topic"])
     own_thread = threads[new, None]
     same_thread = ((threads == own_thread) | (columns["identity"] == own_thread)) & (own_thread != NOBODY)
     return _Links(
         mentions_them=(addressees[:, new, None] == speakers).any(0),
         mentioned_by_them=(addressees[:, None] == speakers[new, None]).any(0),
         known=np.where(replied_to.any(1, keepdims=True), replied_to, same_thread & window.visible),
-        similarity=columns["topic"][new] @ columns["topic"].T,
+        similarity=(topics[new] @ topics.T).numpy(),
         word_overlap=window.word_weight / (columns["word_norm"][new, None] * columns["word_norm"]),
         distance=_count_since(window.visible & (threads == NOBODY)),
     )
@@ -218,13 +221,17 @@ def _later_pairs(window: Window, links: _Links, candidates: np.ndarray) -> tuple
     to_them, to_me = addressees[ahead][:, None] == them, addressees[ahead] == speakers[:, None]
     speaks_again = by_me.any(1)
     next_own = np.where(speaks_again, ahead[rows, by_me.argmax(1)], rows)
-    soon = np.float32(0.93) ** np.arange(LOOKAHEAD, dtype=np.float32)
     later = LaterPairs(
         they_speak_next=by_them[:, :, 0],
-        they_speak_soon=np.log1p(by_them @ soon),
-        will_address_them=np.log1p((to_them & by_me[:, None]) @ soon),
-        they_will_address=np.log1p((by_them & to_me[:, None]) @ soon),
+        they_speak_soon=_soon(by_them),
+        will_address_them=_soon(to_them & by_me[:, None]),
+        they_will_address=_soon(by_them & to_me[:, None]),
         next_own_similarity=5 * links.similarity[next_own[:, None], candidates] * speaks_again[:, None],
         next_own_word_overlap=4 * links.word_overlap[next_own[:, None], candidates] * speaks_again[:, None],
     )
     return np.stack(later, axis=-1, dtype=np.float32), next_own + window.new.start
+
+
+def _soon(happens: np.ndarray) -> np.ndarray:
+    """How much something happens in the next messages, the nearer ones counting more."""
+    return np.log1p((happens * 0.93 ** np.arange(LOOKAHEAD, dtype=np.float32)).sum(-1))  # type: ignore[no-any-return]
