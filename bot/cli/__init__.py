@@ -2,6 +2,7 @@
 
 import io
 import logging
+import os
 import sys
 from typing import Any
 
@@ -41,6 +42,8 @@ def main() -> None:
     """Untangles busy chat into conversations, and lists the questions that nobody answered."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
+    # PyTorch's idle threads spin by default, which makes labelling crawl once anything else needs a core.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     # Below warnings, the chat SDKs log whole payloads.
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
     for package in ("bot", "disentangle"):
