@@ -130,6 +130,18 @@ async def test_redelivery_edits_and_deletions(slack, transport, room, ada, datab
             assert await texts(database) == ["reworded"]
 
 
+async def test_a_reply_also_sent_to_the_channel_is_stored_once_in_its_thread(
+    slack, transport, room, ada, database
+):
+    root = slack.say(room, ada, "root")
+    reply = slack.say(room, ada, "reply", thread_ts=root["ts"], subtype="thread_broadcast")
+    echo = reply | {"subtype": "message_changed", "hidden": True, "message": reply, "previous_message": reply}
+    async with running():
+        for event in (root, reply, echo):
+            assert await slack.deliver(event)
+    assert [event.message.thread for event, _ in await stored(database)] == [None, root["ts"]]
+
+
 async def test_a_message_that_cannot_be_stored_is_not_acknowledged(
     slack, transport, room, ada, database, caplog
 ):

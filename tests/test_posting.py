@@ -9,8 +9,10 @@ from bot.digest import posting, scheduler
 from bot.digest.posting import Publisher, Result
 from bot.settings import DigestSettings, load_settings
 from bot.slack.adapter import SlackAdapter
+from bot.slack.client import web_client
+from bot.slack.destination import SlackDestination
 from bot.slack.translate import Identity, translate
-from tests.helpers import store
+from tests.helpers import free_port, store
 
 TODAY = date(2026, 3, 10)
 TOMORROW = TODAY + timedelta(days=1)
@@ -113,6 +115,16 @@ async def test_a_post_that_never_arrived_is_sent_once_its_lease_ends(slack, room
     monkeypatch.setattr(posting, "LEASE", timedelta(0))
     assert await publish() == [Result.POSTED]
     assert len(slack.posts) == 1
+
+
+async def test_a_post_that_could_not_connect_is_tried_again_at_once(
+    slack, room, database, new_labeller, publish
+):
+    unreachable = web_client(load_settings().slack)
+    unreachable.base_url = f"http://127.0.0.1:{free_port()}/"
+    destination = SlackDestination(unreachable, Identity(slack.team_id, slack.bot_user_id, slack.bot_id, ""))
+    assert await Publisher(database, new_labeller(), destination).publish(TODAY) == {Result.FAILED: 1}
+    assert await publish() == [Result.POSTED]
 
 
 async def test_a_refusal_or_a_closed_channel_does_not_hold_up_the_rest(slack, room, ask, publish):

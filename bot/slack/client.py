@@ -17,7 +17,7 @@ class SlackError(UnbraidError):
     def __init__(self, message: str, code: str | None = None) -> None:
         super().__init__(message)
         self.code = code
-        """Slack's reason for a refusal. None if the call may have taken effect."""
+        """Why the call certainly failed. None if the call may have taken effect."""
 
 
 def web_client(settings: SlackSettings) -> AsyncWebClient:
@@ -40,7 +40,8 @@ def calling_slack(what: str) -> Iterator[None]:
             raise SlackError(f"Slack failed on {what} ({code or 'no valid answer'}).") from None
         raise SlackError(f"Slack refused {what}: {code}.", code) from None
     except (aiohttp.ClientError, TimeoutError) as error:
-        raise SlackError(f"Could not reach Slack for {what} ({type(error).__name__}).") from None
+        code = "unreachable" if isinstance(error, aiohttp.ClientConnectorError) else None
+        raise SlackError(f"Could not reach Slack for {what} ({type(error).__name__}).", code) from None
 
 
 async def identify(client: AsyncWebClient) -> Identity:
