@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import cache
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -42,6 +43,13 @@ class Database:
 def upsert(table: Table) -> sqlite.Insert:
     """An INSERT that takes ON CONFLICT."""
     return sqlite.insert(table)
+
+
+@cache
+def replacing(table: Table) -> sqlite.Insert:
+    """An INSERT that overwrites the row with the same primary key."""
+    insert = upsert(table)
+    return insert.on_conflict_do_update(table.primary_key, set_=insert.excluded)
 
 
 @asynccontextmanager

@@ -10,7 +10,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from bot.conversations.conversation import Conversation, conversations_of
 from bot.conversations.entries import Entry
 from bot.events import MENTION, Posted
-from bot.store.database import upsert
+from bot.store.database import replacing
 from bot.store.directory import Channel, names_of
 from bot.store.rows import IN_ORDER, NEWEST_FIRST, event_of, label_of, messages_of
 from bot.store.tables import Stage, UtcTime, conversations, corrections, labels, messages
@@ -79,10 +79,7 @@ async def move_message(
             messages.c.channel_id == channel.id, messages.c.external_id == message, conversations.c.key == to
         )
     )
-    insert = upsert(corrections).from_select(corrections.c.keys(), found)
-    moved = await connection.execute(
-        insert.on_conflict_do_update(corrections.primary_key, set_=insert.excluded)
-    )
+    moved = await connection.execute(replacing(corrections).from_select(corrections.c.keys(), found))
     return moved.rowcount > 0
 
 

@@ -3,13 +3,14 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 from sqlalchemy import Select, Table, and_, bindparam, exists, func, select, tuple_, update
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from bot.store.database import upsert
+from bot.store.database import replacing, upsert
 from bot.store.directory import Channel, channels_with_ids
 from bot.store.rows import IN_ORDER, NEWEST_FIRST, event_of, label_of, messages_of
 from bot.store.tables import Stage, channels, conversations, labels, messages, vectors
@@ -61,6 +62,7 @@ class Shelf:
 
     def __init__(self, channel: Channel, encoder: str) -> None:
         self._channel, self._encoder = channel, encoder
+        self._query = _with_vectors(channel, encoder)
 
     async def revision(self, connection: AsyncConnection) -> int:
         found = await connection.execute(select(channels.c.revision).where(channels.c.id == self._channel.id))
@@ -76,11 +78,11 @@ class Shelf:
         return min(places, default=None)
 
     async def starting_at(self, connection: AsyncConnection, place: Place, limit: int) -> list[Stored]:
-        query = self._query().where(tuple_(*IN_ORDER) >= place).order_by(*IN_ORDER)
+        query = self._query.where(tuple_(*IN_ORDER) >= place).order_by(*IN_ORDER)
         return await self._fetch(connection, query.limit(limit))
 
     async def before(self, connection: AsyncConnection, place: Place, limit: int) -> list[Stored]:
-        query = self._query().where(tuple_(*IN_ORDER) < place).order_by(*NEWEST_FIRST)
+        query = self._query.where(tuple_(*IN_ORDER) < place).order_by(*NEWEST_FIRST)
         return (await self._fetch(connection, query.limit(limit)))[::-1]
 
     async def replied_to(self, connection: AsyncConnection, batch: Sequence[Stored]) -> list[Stored]:
@@ -89,9 +91,9 @@ class Shelf:
         ids = {parent for m in inside for parent in (m.thread, m.reply_to) if parent} - {m.id for m in inside}
         if not ids:
             return []
-        parents = await self._fetch(connection, self._query().where(messages.c.external_id.in_(ids)))
+        parents = await self._fetch(connection, self._query.where(messages.c.external_id.in_(ids)))
         for thread in ids - {parent.record.message.id for parent in parents}:
-            replies = self._query().where(messages.c.thread == thread, labels.c.message_id.is_not(None))
+            replies = self._query.where(messages.c.thread == thread, labels.c.message_id.is_not(None))
             parents += await self._fetch(connection, replies.limit(1))
         return parents
 
@@ -137,20 +139,6 @@ class Shelf:
         ]
         await _replace(connection, labels, rows)
 
-    def _query(self) -> Select[Any]:
-        reply = messages.alias()
-        replied = exists().where(
-            reply.c.channel_id == self._channel.id, reply.c.thread == messages.c.external_id
-        )
-        return (
-            messages_of(self._channel)
-            .outerjoin(conversations, conversations.c.id == labels.c.conversation_id)
-            .outerjoin(
-                vectors, and_(vectors.c.message_id == messages.c.id, vectors.c.encoder == self._encoder)
-            )
-            .add_columns(conversations.c.key, vectors.c.vector, replied.label("opens_thread"))
-        )
-
     async def _fetch(self, connection: AsyncConnection, query: Select[Any]) -> list[Stored]:
         found = []
         for row in await connection.execute(query):
@@ -163,7 +151,19 @@ class Shelf:
         return found
 
 
+@lru_cache(maxsize=256)
+def _with_vectors(channel: Channel, encoder: str) -> Select[Any]:
+    """Cached, since building it takes longer than running it."""
+    reply = messages.alias()
+    replied = exists().where(reply.c.channel_id == channel.id, reply.c.thread == messages.c.external_id)
+    return (
+        messages_of(channel)
+        .outerjoin(conversations, conversations.c.id == labels.c.conversation_id)
+        .outerjoin(vectors, and_(vectors.c.message_id == messages.c.id, vectors.c.encoder == encoder))
+        .add_columns(conversations.c.key, vectors.c.vector, replied.label("opens_thread"))
+    )
+
+
 async def _replace(connection: AsyncConnection, table: Table, rows: list[dict[str, Any]]) -> None:
     if rows:
-        insert = upsert(table)
-        await connection.execute(insert.on_conflict_do_update(table.primary_key, set_=insert.excluded), rows)
+        await connection.execute(replacing(table), rows)
