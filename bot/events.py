@@ -40,6 +40,11 @@ class Deleted:
     id: str
 
 
+def people_in(message: Message) -> list[str]:
+    """The ids of its speaker and of those whom it mentions."""
+    return [message.user, *MENTION.findall(message.text)]
+
+
 def storable(text: str) -> str:
     """Databases refuse NUL and halves of surrogate pairs, both of which JSON can carry."""
     return _UNSTORABLE.sub("\ufffd", text)

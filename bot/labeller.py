@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from bot.logs import log_failure
 from bot.store.database import Database
 from bot.store.directory import Channel
-from bot.store.labelling import Backlog, Place, Shelf, Stored, Verdict, backlogs
+from bot.store.labelling import Backlog, Place, Shelf, Stored, Verdict, backlogs, earliest
 from bot.store.tables import Stage
 
 if TYPE_CHECKING:
@@ -105,7 +105,7 @@ class Labeller:
             return False
         shelf = Shelf(channel, (await self._model()).encoder.version)
         async with self._database.reading() as connection:
-            first = await shelf.first(connection, [Stage.NEW])
+            first = await earliest(connection, channel, Stage.NEW)
             if not first or first <= opened.last or await shelf.revision(connection) != opened.revision:
                 return False
             batch = await shelf.starting_at(connection, first, UNFROZEN)
@@ -120,13 +120,13 @@ class Labeller:
     async def _settle(self, channel: Channel) -> tuple[int, bool]:
         """Returns how many messages left the backlog, and whether more may be waiting."""
         async with self._database.reading() as connection:
-            if not await Shelf(channel, "").first(connection, [Stage.NEW, Stage.LIVE]):
+            if not await earliest(connection, channel, Stage.NEW, Stage.LIVE):
                 return 0, False
         model = await self._model()
         shelf = Shelf(channel, model.encoder.version)
         async with self._database.reading() as connection:
             revision = await shelf.revision(connection)
-            first = await shelf.first(connection, [Stage.NEW, Stage.LIVE, Stage.SETTLED])
+            first = await earliest(connection, channel, Stage.NEW, Stage.LIVE, Stage.SETTLED)
             if first is None:
                 return 0, False
             window = await shelf.starting_at(connection, first, _BATCH)

@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,22 +17,11 @@ def _remember(context: click.Context, option: click.Parameter, path: Path | None
         context.meta[str(option.name)] = path
 
 
-config_option = click.option(
-    "--config",
-    type=click.Path(path_type=Path),
-    callback=_remember,
-    expose_value=False,
-    metavar="FILE",
-    help="The settings file. [default: config.toml, if present]",
+_setting = partial(click.option, type=click.Path(path_type=Path), callback=_remember, expose_value=False)
+config_option = _setting(
+    "--config", metavar="FILE", help="The settings file. [default: config.toml, if present]"
 )
-model_option = click.option(
-    "--model",
-    type=click.Path(path_type=Path),
-    callback=_remember,
-    expose_value=False,
-    metavar="DIR",
-    help="A model folder to use instead of the configured one.",
-)
+model_option = _setting("--model", metavar="DIR", help="A model folder to use instead of the configured one.")
 
 
 def settings() -> "Settings":

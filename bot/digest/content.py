@@ -25,7 +25,7 @@ class Digest:
         return cls(channel, one_line(name or channel.id), ranked, [each for each in ranked if not each.minor])
 
     def cut_to(self, count: int) -> "Digest":
-        """Unanswered questions go last, but a few places are kept for the rest."""
+        """Unanswered questions are the last to be cut, but a few places are kept for the rest."""
         unanswered = [each for each in self.shown if each.status is Status.OPEN]
         others = sorted(self.shown[len(unanswered) :], key=_weight)
         others = others[: max(count - len(unanswered), count // 4)]

@@ -12,7 +12,7 @@ from slack_sdk.web.async_client import AsyncWebClient
 from bot.errors import UnbraidError
 from bot.settings import SlackSettings
 from bot.slack.app import Handlers, Sink
-from bot.slack.client import calling_slack, identify, web_client
+from bot.slack.client import bot_token, calling_slack, identify, web_client
 from bot.slack.destination import SlackDestination
 from bot.slack.names import Names
 from bot.slack.translate import Identity
@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 
 def check_transport(settings: SlackSettings) -> None:
-    web_client(settings)
+    bot_token(settings)
     if not (settings.app_token or settings.signing_secret):
         raise UnbraidError(
             "Set SLACK_APP_TOKEN (slack.app_token) for Socket Mode, or SLACK_SIGNING_SECRET for HTTP."

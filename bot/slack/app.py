@@ -15,6 +15,7 @@ from bot.logs import log_failure
 from bot.slack.names import Names
 from bot.slack.render import Renderer, private
 from bot.slack.translate import PLATFORM, Identity, Payload, display_name, translate
+from bot.store import tables
 from bot.store.database import Database
 
 log = logging.getLogger(__name__)
@@ -91,9 +92,9 @@ class Handlers:
                     await self._sink(translated)
                     self._names.wake()
             case "user_change":
-                await self._names.rename(event["user"]["id"], display_name(event["user"]))
+                await self._names.rename(tables.people, event["user"]["id"], display_name(event["user"]))
             case "channel_rename" | "group_rename":
-                await self._names.rename_channel(event["channel"]["id"], event["channel"]["name"])
+                await self._names.rename(tables.channels, event["channel"]["id"], event["channel"]["name"])
 
     async def _threads(self, ack: AsyncAck, command: Payload) -> None:
         channel = ChannelKey(PLATFORM, command["team_id"], command["channel_id"])

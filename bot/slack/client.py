@@ -20,10 +20,14 @@ class SlackError(UnbraidError):
         """Why the call certainly failed. None if the call may have taken effect."""
 
 
-def web_client(settings: SlackSettings) -> AsyncWebClient:
-    token = settings.bot_token.get_secret_value()
-    if not token:
+def bot_token(settings: SlackSettings) -> str:
+    if not settings.bot_token:
         raise UnbraidError("SLACK_BOT_TOKEN (slack.bot_token) is not set. It is the app's xoxb- token.")
+    return settings.bot_token.get_secret_value()
+
+
+def web_client(settings: SlackSettings) -> AsyncWebClient:
+    token = bot_token(settings)
     # Only a 429 is retried. The SDK's default also resends after a dropped connection, which posts twice.
     retries = AsyncRateLimitErrorRetryHandler(max_retry_count=3)
     return AsyncWebClient(token, base_url=f"{str(settings.api_url).rstrip('/')}/", retry_handlers=[retries])

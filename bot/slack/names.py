@@ -4,8 +4,9 @@ import asyncio
 import logging
 
 from slack_sdk.web.async_client import AsyncWebClient
+from sqlalchemy import Table
 
-from bot.events import ChannelKey, storable
+from bot.events import storable
 from bot.logs import log_failure
 from bot.slack.client import SlackError, calling_slack
 from bot.slack.translate import PLATFORM, display_name
@@ -34,34 +35,28 @@ class Names:
     async def fill(self) -> bool:
         """Name everyone who has no name yet. False if that failed; until then, ids stand in."""
         try:
-            async with self._database.reading() as connection:
-                users = await directory.unnamed(connection, tables.people, PLATFORM, self._workspace)
-                channels = await directory.unnamed(connection, tables.channels, PLATFORM, self._workspace)
-            for user in users:
-                await self.rename(user, await self._look_up("user", user))
-            for channel in channels:
-                await self.rename_channel(channel, await self._look_up("channel", channel))
+            for table in (tables.people, tables.channels):
+                async with self._database.reading() as connection:
+                    keys = await directory.unnamed(connection, table, PLATFORM, self._workspace)
+                for key in keys:
+                    await self.rename(table, key, await self._look_up(table, key))
         except Exception as error:
             log_failure(log, "Could not look up names", error)
             return False
         return True
 
-    async def rename(self, user: str, name: str) -> None:
+    async def rename(self, table: Table, key: str, name: str) -> None:
         async with self._database.writing() as connection:
-            await directory.rename_person(connection, PLATFORM, self._workspace, user, name)
+            await directory.rename(connection, table, PLATFORM, self._workspace, key, name)
 
-    async def rename_channel(self, channel: str, name: str) -> None:
-        async with self._database.writing() as connection:
-            await directory.rename_channel(connection, ChannelKey(PLATFORM, self._workspace, channel), name)
-
-    async def _look_up(self, kind: str, key: str) -> str:
+    async def _look_up(self, table: Table, key: str) -> str:
         try:
-            with calling_slack(f"the look-up of a {kind}"):
-                if kind == "user":
+            if table is tables.people:
+                with calling_slack("the look-up of a user"):
                     return display_name((await self._client.users_info(user=key))["user"])
-                return storable(
-                    (await self._client.conversations_info(channel=key))["channel"].get("name") or key
-                )
+            with calling_slack("the look-up of a channel"):
+                found = await self._client.conversations_info(channel=key)
+            return storable(found["channel"].get("name") or key)
         except SlackError as error:
             if error.code in _UNKNOWABLE:
                 return key

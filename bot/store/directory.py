@@ -61,16 +61,12 @@ async def note_people(
     )
 
 
-async def rename_person(
-    connection: AsyncConnection, platform: str, workspace: str, user: str, name: str
+async def rename(
+    connection: AsyncConnection, table: Table, platform: str, workspace: str, key: str, name: str
 ) -> None:
-    person = and_(_in(people, platform, workspace), people.c.external_id == user)
-    await connection.execute(update(people).where(person).values(name=name))
-
-
-async def rename_channel(connection: AsyncConnection, key: ChannelKey, name: str) -> None:
-    channel = and_(_in(channels, key.platform, key.workspace), channels.c.external_id == key.id)
-    await connection.execute(update(channels).where(channel).values(name=name))
+    """Name one of the `people` or `channels`, if it is known."""
+    named = update(table).where(_in(table, platform, workspace), table.c.external_id == key)
+    await connection.execute(named.values(name=name))
 
 
 async def unnamed(connection: AsyncConnection, table: Table, platform: str, workspace: str) -> list[str]:

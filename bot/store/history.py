@@ -9,7 +9,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from bot.conversations.conversation import Conversation, conversations_of
 from bot.conversations.entries import Entry
-from bot.events import MENTION, Posted
+from bot.events import Posted, people_in
 from bot.store.database import replacing
 from bot.store.directory import Channel, names_of
 from bot.store.rows import IN_ORDER, NEWEST_FIRST, event_of, label_of, messages_of
@@ -103,7 +103,7 @@ async def _conversations(
     rows = await connection.execute(_placed(channel, _may_be_in(homes, channel)).where(_HOME.in_(homes)))
     ordered = sorted(rows, key=lambda row: (row.sent_at, row.id))
     entries = [Entry(event_of(row, channel), label) for row in ordered if (label := label_of(row))]
-    users = {user for entry in entries for user in (entry.message.user, *MENTION.findall(entry.message.text))}
+    users = {user for entry in entries for user in people_in(entry.message)}
     return conversations_of(entries, await names_of(connection, channel.key, users))
 
 

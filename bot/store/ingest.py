@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from sqlalchemy import case, delete, exists, or_, select, update
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from bot.events import MENTION, Deleted, Posted
+from bot.events import Deleted, Posted, people_in
 from bot.store.database import upsert
 from bot.store.directory import ensure_channel, note_people
 from bot.store.tables import Stage, deletions, messages, vectors
@@ -50,7 +50,7 @@ async def _store_in(connection: AsyncConnection, channel_id: int, events: list[P
     for event in events:
         if event.edited_at:
             await _edit(connection, channel_id, event)
-        for user in (event.message.user, *MENTION.findall(event.message.text)):
+        for user in people_in(event.message):
             names.setdefault(user, None)
         if event.message.user_name:
             names[event.message.user] = event.message.user_name

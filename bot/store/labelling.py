@@ -1,6 +1,6 @@
 """The labeller's queries: what awaits it, and saving what it found."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import lru_cache
@@ -57,6 +57,16 @@ async def backlogs(connection: AsyncConnection) -> list[Backlog]:
     ]
 
 
+async def earliest(connection: AsyncConnection, channel: Channel, *stages: Stage) -> Place | None:
+    """Where the channel's first message in one of these stages is."""
+    places = []
+    # One query a stage, since only that reads the index in order.
+    for stage in stages:
+        query = select(*IN_ORDER).filter_by(stage=stage, channel_id=channel.id).order_by(*IN_ORDER)
+        places += [(row.sent_at, row.id) for row in await connection.execute(query.limit(1))]
+    return min(places, default=None)
+
+
 class Shelf:
     """One channel's messages, with the vectors that `encoder` made of them."""
 
@@ -67,15 +77,6 @@ class Shelf:
     async def revision(self, connection: AsyncConnection) -> int:
         found = await connection.execute(select(channels.c.revision).where(channels.c.id == self._channel.id))
         return int(found.scalar_one())
-
-    async def first(self, connection: AsyncConnection, stages: Collection[Stage]) -> Place | None:
-        """Where the earliest message in one of these stages is."""
-        places = []
-        # One query a stage, since only that reads the index in order.
-        for stage in stages:
-            query = select(*IN_ORDER).filter_by(stage=stage, channel_id=self._channel.id).order_by(*IN_ORDER)
-            places += [(row.sent_at, row.id) for row in await connection.execute(query.limit(1))]
-        return min(places, default=None)
 
     async def starting_at(self, connection: AsyncConnection, place: Place, limit: int) -> list[Stored]:
         query = self._query.where(tuple_(*IN_ORDER) >= place).order_by(*IN_ORDER)

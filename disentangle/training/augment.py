@@ -12,7 +12,7 @@ from disentangle.training.corpus import Item
 from disentangle.training.recipe import Recipe
 
 _CONTEXT = 40
-_BUSY_SECONDS = 20
+_BUSY_GAP = timedelta(seconds=80)
 
 
 def excerpt(channel: Sequence[Item], recipe: Recipe, random: Random) -> list[Item]:
@@ -28,9 +28,7 @@ def excerpt(channel: Sequence[Item], recipe: Recipe, random: Random) -> list[Ite
 
 
 def _is_busy(channel: Sequence[Item]) -> bool:
-    return channel[-1].message.time - channel[0].message.time < len(channel) * timedelta(
-        seconds=4 * _BUSY_SECONDS
-    )
+    return channel[-1].message.time - channel[0].message.time < len(channel) * _BUSY_GAP
 
 
 def _cut(items: Sequence[Item], length: int, random: Random) -> list[Item]:
