@@ -4,7 +4,7 @@ import os
 from typing import TYPE_CHECKING, Any
 
 from disentangle.errors import ModelError
-from disentangle.messages import Intent, Label, Message
+from disentangle.messages import Intent, Label, Message, Status
 
 if TYPE_CHECKING:
     from disentangle.model import Disentangler
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 # Unless told otherwise before it is imported, ONNX Runtime reports usage to its makers.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
-__all__ = ["Disentangler", "Intent", "Label", "Message", "ModelError"]
+__all__ = ["Disentangler", "Intent", "Label", "Message", "ModelError", "Status"]
 
 
 def __getattr__(name: str) -> Any:

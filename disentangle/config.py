@@ -12,7 +12,10 @@ class EncoderConfig(BaseModel):
 
     name: str = "sentence-transformers/all-MiniLM-L6-v2"
     revision: str = "1110a243fdf4706b3f48f1d95db1a4f5529b4d41"
-    layers: int = 2
+    layers: int = 6
+    """The last gives a message's topic."""
+    style_layer: int = 2
+    """An early one still tells a question from an answer."""
     tokens: int = 48
 
 
@@ -34,7 +37,8 @@ class ModelConfig(BaseModel):
     format: Literal[1] = 1
     encoder: EncoderConfig = EncoderConfig()
     text_width: int = 384
-    width: int = 64
+    width: int = 96
     live_layers: int = 2
+    shortlist: int = 10
     calibration: Calibration = Calibration()
     without: tuple[Part, ...] = ()

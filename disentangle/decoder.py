@@ -4,6 +4,7 @@ import hashlib
 import math
 from collections import defaultdict
 from collections.abc import Iterable
+from copy import copy
 from typing import NamedTuple
 
 from disentangle.config import Calibration
@@ -30,6 +31,14 @@ class Decoder:
         self._threads: dict[str, str] = {}
         self._threaded: set[str] = set()
         self._roots: set[str] = set()
+
+    def __len__(self) -> int:
+        return len(self._labels)
+
+    def fork(self) -> "Decoder":
+        twin = Decoder(self._calibration)
+        vars(twin).update({name: copy(held) for name, held in vars(self).items()})
+        return twin
 
     def label_of(self, message: Message) -> Label | None:
         return self._labels.get(message.id)

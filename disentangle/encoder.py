@@ -1,7 +1,7 @@
-"""Text to vectors, with the first layers of a frozen pretrained transformer."""
+"""Text to vectors, with a frozen pretrained transformer."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -19,10 +19,13 @@ _GPU_BATCH = 512
 
 
 def choose_device(name: str = "auto") -> torch.device:
+    gpus = {"cuda": torch.cuda.is_available}
     if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-    if name.startswith("cuda") and not torch.cuda.is_available():
-        raise ModelError(f'The device "{name}" was asked for, but PyTorch finds no CUDA GPU.')
+        name = next((kind for kind, present in gpus.items() if present()), "cpu")
+    elif (present := gpus.get(name.partition(":")[0])) and not present():
+        raise ModelError(
+            f'The device "{name}" was asked for, but PyTorch finds none. Choose "auto" or "cpu".'
+        )
     return torch.device(name)
 
 
@@ -39,11 +42,15 @@ class Encoder:
         self._tokenizer.enable_truncation(config.tokens)
 
     def encode(self, texts: Sequence[str]) -> np.ndarray:
-        """One unit vector for each of at least one text."""
-        tokens = [encoding.ids for encoding in self._tokenizer.encode_batch_fast(list(texts))]
-        return self._embed(tokens).astype(VECTOR_TYPE)
+        """For each of at least one text, its style and then its topic, in one row."""
+        return np.array(list(self.start(texts)))
 
-    def _embed(self, tokens: list[list[int]]) -> np.ndarray:
+    def start(self, texts: Sequence[str]) -> Iterator[np.ndarray]:
+        """The same rows. The work may go on in the background until each is asked for."""
+        tokens = [encoding.ids for encoding in self._tokenizer.encode_batch_fast(list(texts))]
+        return (vector.astype(VECTOR_TYPE) for vector in self._embed(tokens))
+
+    def _embed(self, tokens: list[list[int]]) -> Iterable[np.ndarray]:
         raise NotImplementedError
 
 
@@ -55,18 +62,21 @@ class OnnxEncoder(Encoder):
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         self._session = onnxruntime.InferenceSession(
-            self._folder / "int8.onnx", options, providers=["CPUExecutionProvider"]
+            self._folder / "int8.onnx",
+            options,
+            providers=["CPUExecutionProvider"],
+            # The fused operator is slower than the two that it replaces.
+            disabled_optimizers=["SkipLayerNormFusion"],
         )
         self._threads = ThreadPoolExecutor(torch.get_num_threads(), thread_name_prefix="encoder")
 
-    def _embed(self, tokens: list[list[int]]) -> np.ndarray:
+    def _embed(self, tokens: list[list[int]]) -> Iterable[np.ndarray]:
         # Int8 scales are chosen for a whole input, so batching would let one message change
         # another's vector. One message a core needs no padding either, and is about as fast.
-        each = map if len(tokens) == 1 else self._threads.map
-        return np.concatenate(list(each(self._embed_one, tokens)))
+        return self._threads.map(self._embed_one, tokens)
 
     def _embed_one(self, tokens: list[int]) -> np.ndarray:
-        vector: np.ndarray = self._session.run(None, {"tokens": np.array([tokens], dtype=np.int64)})[0]
+        vector: np.ndarray = self._session.run(None, {"tokens": np.array([tokens], dtype=np.int64)})[0][0]
         return vector
 
 

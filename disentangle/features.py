@@ -73,6 +73,7 @@ class Features(NamedTuple):
 
     vectors: np.ndarray
     traits: np.ndarray
+    cues: np.ndarray
     candidates: np.ndarray
     present: np.ndarray
     """Which candidates exist: a young channel has too few."""
@@ -109,6 +110,7 @@ def describe(
     return Features(
         vectors=vectors,
         traits=np.array([observation.traits for observation in observations], np.float32),
+        cues=np.array([observation.cues for observation in observations]),
         candidates=candidates,
         present=present,
         allowed=allowed,

@@ -1,13 +1,15 @@
 """The network's building blocks. A grid has one vector for each message and candidate."""
 
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from disentangle.choices import Choices
 from disentangle.config import ModelConfig
-from disentangle.features import LOOKAHEAD, LaterPairs
+from disentangle.features import LOOKAHEAD, LaterPairs, Pairs
 from disentangle.messages import INTENTS
 from disentangle.parts import Part
 from disentangle.threads import SUMMARY_WIDTH, Threads
@@ -20,6 +22,7 @@ _DROPOUT = 0.1
 class Decision(NamedTuple):
     """One layer's opinion, as log-probabilities."""
 
+    candidates: Tensor
     links: Tensor
     """U2U: which candidate the message replies to."""
     conversations: Tensor | None
@@ -31,6 +34,12 @@ class Decision(NamedTuple):
         """Both heads' chances for each candidate."""
         heads = [head.exp() for head in (self.links, self.conversations) if head is not None]
         return torch.stack(heads).mean(0)
+
+
+def kept(features: Sequence[str], parts: Mapping[Part, Sequence[str]], config: ModelConfig) -> Tensor:
+    """Zero for each feature of a part that is left out, and one for the others."""
+    dropped = {name for part in config.without for name in parts.get(part, ())}
+    return torch.tensor([float(name not in dropped) for name in features])
 
 
 def mlp(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
@@ -59,50 +68,69 @@ class RowAttention(nn.Module):
         return grid + self.refine(grid)  # type: ignore[no-any-return]
 
 
-class Layer(nn.Module):
-    """Refines the grid and the message states, and gives a decision."""
+class Meeting(nn.Module):
+    """Adds to the grid what each message and each of its candidates are, and how the two fit."""
 
-    def __init__(self, config: ModelConfig, *, first: bool) -> None:
+    def __init__(self, width: int) -> None:
         super().__init__()
-        width, state_width = config.width, config.width + SUMMARY_WIDTH
         self.as_reply, self.as_parent = (
             nn.Sequential(nn.LayerNorm(width), nn.Dropout(_DROPOUT), nn.Linear(width, 2 * width))
             for _ in range(2)
         )
-        self.read_states = None if first or Part.STATES in config.without else nn.Linear(state_width, width)
-        self.attention = RowAttention(width)
-        self.norm = nn.LayerNorm(width)
-        self.u2u = nn.Linear(width, 1)
-        self.u2t = None if first or Part.U2T in config.without else mlp(state_width, width // 2, 1)
-        self.update = nn.Sequential(nn.Dropout(_DROPOUT), mlp(2 * width, 2 * width, width))
-        self.intent = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, len(INTENTS)))
 
-    def forward(
-        self,
-        grid: Tensor,
-        own: Tensor,
-        states: Tensor,
-        candidates: Tensor,
-        present: Tensor,
-        allowed: Tensor,
-        threads: Threads | None,
-    ) -> tuple[Tensor, Tensor, Decision]:
+    def forward(self, grid: Tensor, own: Tensor, states: Tensor, candidates: Tensor) -> Tensor:
         reply, reply_gate = self.as_reply(own)[:, None].chunk(2, 2)
         parent, parent_gate = (
             functional.embedding(candidates, half) for half in self.as_parent(states).chunk(2, 1)
         )
-        grid = torch.addcmul(grid + reply + parent, reply_gate, parent_gate)
-        if threads and self.read_states:
+        return torch.addcmul(grid + reply + parent, reply_gate, parent_gate)
+
+
+class Screen(nn.Module):
+    """A quick look at every candidate, so that the layers need only weigh the likely ones."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.pair = mlp(len(Pairs._fields), width, width)
+        self.meeting = Meeting(width)
+        self.u2u = nn.Linear(width, 1)
+
+    def forward(self, own: Tensor, states: Tensor, choices: Choices) -> tuple[Tensor, Tensor]:
+        grid = self.meeting(self.pair(choices.pairs), own, states, choices.candidates)
+        return grid, self.u2u(grid.relu())
+
+
+class Layer(nn.Module):
+    """Refines the grid and the message states, and gives a decision."""
+
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        width, state_width = config.width, config.width + SUMMARY_WIDTH
+        self.meeting = Meeting(width)
+        self.read_states = None if Part.STATES in config.without else nn.Linear(state_width, width)
+        self.attention = RowAttention(width)
+        self.norm = nn.LayerNorm(width)
+        self.u2u = nn.Linear(width, 1)
+        self.u2t = None if Part.U2T in config.without else mlp(state_width, width // 2, 1)
+        self.update = nn.Sequential(nn.Dropout(_DROPOUT), mlp(2 * width, 2 * width, width))
+        self.intent = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, len(INTENTS)))
+
+    def forward(
+        self, grid: Tensor, own: Tensor, states: Tensor, choices: Choices, threads: Threads
+    ) -> tuple[Tensor, Tensor, Decision]:
+        grid = self.meeting(grid, own, states, choices.candidates)
+        if self.read_states:
             grid = grid + self.read_states(threads.states(grid))
-        grid = self.attention(grid, present)
+        grid = self.attention(grid, choices.present)
         normed = self.norm(grid)
-        links = _choice(self.u2u(normed), allowed)
+        links = choices.log_chances(self.u2u(normed))
         conversations = None
-        if threads and self.u2t:
-            conversations = _choice(self.u2t(threads.states(normed)) - threads.size.log(), allowed)
+        if self.u2t:
+            conversations = choices.log_chances(self.u2t(threads.states(normed)) - threads.size.log())
         replied_to = (links.exp()[:, None] @ normed)[:, 0]
         own = own + self.update(torch.cat([own, replied_to], 1))
-        return grid, own, Decision(links, conversations, self.intent(own).float().log_softmax(1), threads)
+        intents = self.intent(own).float().log_softmax(1)
+        return grid, own, Decision(choices.candidates, links, conversations, intents, threads)
 
 
 class Hindsight(nn.Module):
@@ -149,7 +177,3 @@ class Hindsight(nn.Module):
             goes_on.gather(1, candidates).log1p(),
         ]
         return grid + self.pair(torch.cat([later_pairs, torch.stack(joined, 2)], 2)), own
-
-
-def _choice(scores: Tensor, allowed: Tensor) -> Tensor:
-    return scores[..., 0].float().masked_fill(~allowed, _IMPOSSIBLE).log_softmax(1)

@@ -18,7 +18,17 @@ class Intent(StrEnum):
     OTHER = "OT"
 
 
+class Status(StrEnum):
+    """Whether a conversation asks for something, and whether it got it."""
+
+    OPEN = "open"
+    SOLVED = "solved"
+    ANSWERED = "answered"
+    NONE = "none"
+
+
 INTENTS = tuple(Intent)
+STATUSES = tuple(Status)
 
 VECTOR_TYPE = "<f2"
 """Vectors are rounded to half precision at once, so that a stored one gives the same label as a fresh one."""
@@ -78,6 +88,9 @@ class Gold:
     replies_to: tuple[str, ...] = ()
     """Its parents, where known. Its own id means that it starts a conversation."""
     intent: Intent | None = None
+    status: Status | None = None
+    """Its conversation's, on the message that best states the request or topic."""
+    answer: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

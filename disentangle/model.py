@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
+import safetensors.numpy
 import safetensors.torch
 import torch
 from pydantic import ValidationError
@@ -13,15 +15,16 @@ from safetensors import SafetensorError
 from disentangle.config import ModelConfig
 from disentangle.encoder import Encoder, choose_device, load_encoder
 from disentangle.errors import ModelError
+from disentangle.judge import JUDGE_FILE, SHIPPED, Judge
 from disentangle.lexicon import Lexicon
 from disentangle.messages import Label, Message, Record
 from disentangle.network import Network
 from disentangle.stream import Stream
 
-SHIPPED = Path(__file__).parent / "weights"
-
 _CONFIG = "config.json"
 _WEIGHTS = "model.safetensors"
+_SAME_TOPIC = 0.35
+_MOST_ALIKE = 12
 
 
 class Disentangler:
@@ -31,10 +34,11 @@ class Disentangler:
     >>> channel.add(Message("1", "ada", "How do I pin a version?", datetime.now(UTC))).intent
     """
 
-    def __init__(self, network: Network, encoder: Encoder, lexicon: Lexicon) -> None:
+    def __init__(self, network: Network, encoder: Encoder, lexicon: Lexicon, judge: Judge) -> None:
         self.network = network.eval()
         self.encoder = encoder
         self.lexicon = lexicon
+        self.judge = judge
 
     @classmethod
     def load(cls, folder: Path | str | None = None, device: str = "auto") -> "Disentangler":
@@ -60,7 +64,7 @@ class Disentangler:
             raise ModelError(f"{folder / _WEIGHTS} is damaged, or does not match {_CONFIG}.") from error
         place = choose_device(device)
         lexicon = Lexicon(dict(zip(words, rarities, strict=True)))
-        return cls(network.to(place), load_encoder(config.encoder, place), lexicon)
+        return cls(network.to(place), load_encoder(config.encoder, place), lexicon, Judge.load(folder))
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
@@ -72,6 +76,10 @@ class Disentangler:
         """Changes with any weight or setting."""
         return hashlib.sha256(b"".join(self._files().values())).hexdigest()[:16]
 
+    @property
+    def device(self) -> torch.device:
+        return self.network.device
+
     def stream(self) -> Stream:
         """A new channel, to be fed one message at a time."""
         return Stream(self.network, self.encoder, self.lexicon)
@@ -81,6 +89,14 @@ class Disentangler:
         records = [Record(message) for message in messages]
         return (label for label, _ in self.stream().read(records, settle=not live))
 
+    def alike(self, text: str, vectors: np.ndarray) -> list[int]:
+        """Which of the encoder's `vectors` are about the same as `text`, the closest first."""
+        if not len(vectors):
+            return []
+        topics = torch.from_numpy(self.network.topics(np.vstack([self.encoder.encode([text]), vectors])))
+        closeness, indexes = (topics[1:] @ topics[0]).topk(min(_MOST_ALIKE, len(vectors)))
+        return indexes[closeness >= _SAME_TOPIC].tolist()
+
     def _files(self) -> dict[str, bytes]:
         weights = {name: tensor.cpu() for name, tensor in self.network.state_dict().items()}
         weights["lexicon.words"] = torch.tensor(list(self.lexicon.rarities))
@@ -88,4 +104,5 @@ class Disentangler:
         return {
             _CONFIG: self.network.config.model_dump_json(indent=2).encode() + b"\n",
             _WEIGHTS: safetensors.torch.save(weights),
+            JUDGE_FILE: safetensors.numpy.save(self.judge.weights),
         }

@@ -1,23 +1,21 @@
 """The one network definition that serves training, bulk and live labelling."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
+from disentangle.choices import Choices, pick
 from disentangle.config import ModelConfig
 from disentangle.features import PAIRS_OF, Features, LaterPairs, Pairs
-from disentangle.layers import Decision, Hindsight, Layer, mlp
-from disentangle.messages import INTENTS
-from disentangle.observer import TRAITS_OF, Traits
+from disentangle.impression import Impression
+from disentangle.layers import Decision, Hindsight, Layer, Screen, kept, mlp
 from disentangle.parts import Part
 from disentangle.threads import Threads, extend_together
 
-_TEXT_DROPOUT = 0.5
-_NO_SPREAD = 1e-6
 _SAMPLED_DECISIONS = 0.25
 
 
@@ -28,7 +26,12 @@ class Memory(NamedTuple):
     starts: Tensor
     together: Tensor
 
+    def with_states(self, new: Tensor) -> "Memory":
+        return self._replace(states=torch.cat([self.states.to(new.dtype), new]))
+
     def select(self, indexes: np.ndarray) -> "Memory":
+        if len(indexes) == len(self.states):
+            return self
         kept = torch.from_numpy(indexes).to(self.states.device)
         together = self.together
         if len(together):
@@ -37,102 +40,78 @@ class Memory(NamedTuple):
 
 
 class Output(NamedTuple):
-    first_intents: Tensor
-    """From the message alone, before it is compared with any other."""
     decisions: list[Decision]
+    """The screen's, then each layer's."""
     memories: list[Memory]
 
 
 class Network(nn.Module):
-    text_centre: Tensor
-    text_whitening: Tensor
-    kept_traits: Tensor
     kept_pairs: Tensor
     kept_later_pairs: Tensor
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
         self.config = config
-        width, traits = config.width, len(Traits._fields)
-        self.register_buffer("text_centre", torch.zeros(config.text_width))
-        self.register_buffer("text_whitening", torch.eye(config.text_width))
-        self._register_kept("kept_traits", Traits._fields, TRAITS_OF)
-        self._register_kept("kept_pairs", Pairs._fields, PAIRS_OF)
-        self._register_kept("kept_later_pairs", LaterPairs._fields, PAIRS_OF)
-        self.text_dropout = nn.Dropout(_TEXT_DROPOUT)
-        # A narrow view of the text leaves less room to memorise the small corpora.
-        self.gist = nn.Linear(config.text_width, width // 2, bias=False)
-        self.message = mlp(width // 2 + traits, 2 * width, width)
-        self.intent = mlp(config.text_width + traits, width, len(INTENTS))
-        self.read_intent = None if Part.INTENT in config.without else nn.Linear(len(INTENTS), width)
-        self.pair = mlp(len(Pairs._fields), 2 * width, width)
-        self.layers = nn.ModuleList(Layer(config, first=not depth) for depth in range(config.live_layers + 1))
-        self.hindsight = Hindsight(width)
+        self.register_buffer("kept_pairs", kept(Pairs._fields, PAIRS_OF, config), persistent=False)
+        self.register_buffer("kept_later_pairs", kept(LaterPairs._fields, PAIRS_OF, config), persistent=False)
+        self.impression = Impression(config)
+        self.screen = Screen(config.width)
+        self.pair = mlp(len(Pairs._fields), 2 * config.width, config.width)
+        self.layers = nn.ModuleList(Layer(config) for _ in range(config.live_layers + 1))
+        self.hindsight = Hindsight(config.width)
 
-    def fit_text(self, vectors: np.ndarray) -> None:
-        """Learn what the encoder's vectors have in common."""
-        sample = self._tensor(vectors).float()
-        self.text_centre.copy_(sample.mean(0))
-        variances, directions = torch.linalg.eigh(sample.T.cov(correction=0))
-        spreads = variances.clamp(min=0).sqrt()
-        self.text_whitening.copy_(directions / (spreads + spreads.mean() / 2 + _NO_SPREAD))
+    @property
+    def device(self) -> torch.device:
+        return self.kept_pairs.device
 
     def topics(self, vectors: np.ndarray) -> np.ndarray:
-        """A few directions dominate the encoder's vectors. With those evened out, a cosine measures topic."""
-        whitened = (self._tensor(vectors) - self.text_centre) @ self.text_whitening
-        return functional.normalize(whitened).cpu().numpy()
+        """Unit vectors whose cosine says how close in topic two messages are."""
+        return self.impression.centred(self._tensor(vectors))[:, 1].cpu().numpy()
 
     def forward(self, features: Features, memories: Sequence[Memory] = ()) -> Output:
         """Read a block of messages. Features that look ahead switch on the last, settling layer."""
-        candidates, present, allowed = map(
-            self._tensor, (features.candidates, features.present, features.allowed)
-        )
-        pairs = self._tensor(features.pairs) * self.kept_pairs
-        text = functional.normalize(self._tensor(features.vectors) - self.text_centre)
-        text = self.text_dropout(text * self.config.text_width**0.5 / 2)
-        traits = 2 * self._tensor(features.traits) * self.kept_traits
-        first_intents = self.intent(torch.cat([text, traits], 1)).float().log_softmax(1)
-        own, grid = self.message(torch.cat([self.gist(text), traits], 1)), self.pair(pairs)
-        if self.read_intent:
-            own = own + self.read_intent(first_intents.exp())
+        arrays = features.candidates, features.present, features.allowed, features.pairs
+        candidates, present, allowed, pairs = map(self._tensor, arrays)
+        everyone = Choices(candidates, present, allowed, pairs * self.kept_pairs)
+        own, intents = self.impression(*map(self._tensor, (features.vectors, features.traits, features.cues)))
+        pasts = iter(memories or repeat(self._no_memory()))
+        memory = next(pasts).with_states(own)
+        grid, scores = self.screen(own, memory.states, everyone)
+        links = everyone.log_chances(scores)
+        output = Output([Decision(everyone.candidates, links, None, intents, None)], [memory])
 
-        output = Output(first_intents, [], [])
+        shortlist = everyone.best(scores, self.config.shortlist)
+        choices, links = everyone.narrowed(shortlist), pick(links, shortlist).log_softmax(1)
+        grid = pick(grid, shortlist) + self.pair(choices.pairs)
         for depth in range(self.config.live_layers + (features.later_pairs is not None)):
-            past = memories[depth] if memories else self._no_memory()
-            memory, threads = past._replace(states=torch.cat([past.states.to(own.dtype), own])), None
-            if output.decisions:
-                with torch.no_grad(), torch.autocast(own.device.type, enabled=False):
-                    links = self._decided(output.decisions[-1])
-                    together = extend_together(past.together, candidates, links)
-                    memory = Memory(memory.states, torch.cat([past.starts, links[:, 0]]), together)
-                    among = together.take(candidates[:, :, None] * len(together) + candidates[:, None])
-                    threads = Threads.among(among, present, links, memory.starts[candidates], pairs)
+            past = next(pasts)
+            with torch.no_grad(), torch.autocast(own.device.type, enabled=False):
+                chances = self._decided(links)
+                together = extend_together(past.together, choices.candidates, chances)
+                memory = Memory(past.states, torch.cat([past.starts, chances[:, 0]]), together)
+                threads = Threads.among(together, memory.starts, everyone, shortlist, chances)
+            memory = memory.with_states(own)
             if depth == self.config.live_layers:
-                later_pairs = self._tensor(features.later_pairs) * self.kept_later_pairs
+                later = pick(self._tensor(features.later_pairs), shortlist) * self.kept_later_pairs
                 next_own = self._tensor(features.next_own)
-                grid, own = self.hindsight(grid, own, candidates, links, together, later_pairs, next_own)
-            grid, own, decision = self.layers[depth](
-                grid, own, memory.states, candidates, present, allowed, threads
-            )
+                grid, own = self.hindsight(grid, own, choices.candidates, chances, together, later, next_own)
+            grid, own, decision = self.layers[depth](grid, own, memory.states, choices, threads)
+            links = decision.links
             output.decisions.append(decision)
             output.memories.append(memory)
         return output
 
-    def _decided(self, decision: Decision) -> Tensor:
+    def _decided(self, log_chances: Tensor) -> Tensor:
         """In training, some decisions are drawn at random, so that later layers learn to meet mistakes."""
-        links = decision.links.exp()
+        links = log_chances.exp()
         if not self.training or Part.SAMPLING in self.config.without:
             return links
         drawn = torch.zeros_like(links).scatter_(1, torch.multinomial(links, 1), 1)
         return torch.where(torch.rand_like(links[:, :1]) < _SAMPLED_DECISIONS, drawn, links)
 
     def _no_memory(self) -> Memory:
-        empty = self.text_centre.new_zeros
+        empty = self.kept_pairs.new_zeros
         return Memory(empty(0, self.config.width), empty(0), empty(0, 0))
 
     def _tensor(self, array: np.ndarray | None) -> Tensor:
-        return torch.as_tensor(array, device=self.text_centre.device)
-
-    def _register_kept(self, buffer: str, names: Sequence[str], parts: Mapping[Part, Sequence[str]]) -> None:
-        dropped = {name for part in self.config.without for name in parts.get(part, ())}
-        self.register_buffer(buffer, torch.tensor([float(name not in dropped) for name in names]), False)
+        return torch.as_tensor(array, device=self.device)

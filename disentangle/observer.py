@@ -6,6 +6,7 @@ from collections import deque
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from disentangle.cues import cues_of
 from disentangle.lexicon import Lexicon, checksum
 from disentangle.mentions import Roster, person
 from disentangle.messages import Message
@@ -49,13 +50,15 @@ class Traits(NamedTuple):
     continues: float
     activity: float
     crowd: float
+    partners: float
+    awaited: float
     own_silence: float
     silence: float
     usual_silence: float
 
 
 TRAITS_OF = {
-    Part.MENTION: ("opens_with_mention", "mentions"),
+    Part.MENTION: ("opens_with_mention", "mentions", "partners", "awaited"),
     Part.SPEAKER: ("newcomer", "just_joined", "continues", "activity", "crowd"),
     Part.TIME: ("own_silence", "silence", "usual_silence"),
 }
@@ -86,12 +89,15 @@ class Observation(NamedTuple):
     facts: Facts
     shared_words: SharedWords
     pushed_out: list[int]
+    cues: list[int]
 
 
 @dataclass(slots=True)
 class _Speaker:
     last_spoke: float = -math.inf
     just_joined: bool = False
+    awaited: bool = False
+    """Someone has addressed them since they last spoke."""
     addressed: deque[tuple[int, int]] = field(default_factory=lambda: deque(maxlen=_PARTNERS))
     addressed_by: deque[tuple[int, int]] = field(default_factory=lambda: deque(maxlen=_PARTNERS))
 
@@ -107,6 +113,7 @@ class Observer:
         self._roster = Roster(lexicon)
         self._words = WordIndex(lexicon)
         self._reach = Reach()
+        self._lexicon = lexicon
         self._speakers: dict[int, _Speaker] = {}
         self._recent_speakers: deque[int] = deque(maxlen=_RECENT)
         self._recent_silences: deque[float] = deque(maxlen=_RECENT)
@@ -148,6 +155,8 @@ class Observer:
             continues=bool(self._recent_speakers) and self._recent_speakers[-1] == who,
             activity=math.log1p(self._recent_speakers.count(who)) / 2,
             crowd=math.log1p(len(set(self._recent_speakers))) - 2,
+            partners=math.log1p(len({someone for _, someone in speaker.addressed})),
+            awaited=speaker.awaited,
             own_silence=scaled_time(time - speaker.last_spoke),
             silence=silence,
             usual_silence=usual_silence,
@@ -172,13 +181,17 @@ class Observer:
         pushed_out = self._reach.admit(self._position, who, in_thread=message.replies_in_thread)
         for position in pushed_out:
             self._words.remove(position)
-        return Observation(message, prose, traits, facts, shared_words, pushed_out)
+        return Observation(
+            message, prose, traits, facts, shared_words, pushed_out, cues_of(prose, self._lexicon)
+        )
 
     def _remember(self, facts: Facts, speaker: _Speaker, addressees: list[int]) -> None:
-        speaker.last_spoke, speaker.just_joined = facts.time, False
+        speaker.last_spoke, speaker.just_joined, speaker.awaited = facts.time, False, False
         for someone in addressees:
             speaker.addressed.appendleft((facts.position, someone))
-            self._speaker(someone).addressed_by.appendleft((facts.position, facts.speaker))
+            other = self._speaker(someone)
+            other.addressed_by.appendleft((facts.position, facts.speaker))
+            other.awaited = True
         if facts.thread == NOBODY:
             self._last_time = facts.time
             self._recent_speakers.append(facts.speaker)

@@ -13,6 +13,7 @@ class Part(StrEnum):
     ENTITY = "entity"
     MENTION = "mention"
     U2T = "u2t"
+    JOINT = "joint"
     STATES = "states"
     MUTUAL = "mutual"
     TEACHER = "teacher"

@@ -1,5 +1,6 @@
 """Downloads the pretrained transformer and derives its int8 form."""
 
+import hashlib
 import logging
 import shutil
 import warnings
@@ -23,25 +24,52 @@ _FILES = ("config.json", "tokenizer.json", "model.safetensors")
 
 
 class PooledTransformer(torch.nn.Module):
-    """The mean of the last kept layer, as a unit vector. Rows of a batch have equal lengths."""
+    """The means of two layers as unit vectors, end to end. Rows of a batch have equal lengths."""
 
     def __init__(self, config: EncoderConfig) -> None:
         super().__init__()
-        # Dropping the later layers is on purpose, so the report of unused weights is noise.
+        # Dropping later layers is on purpose, so the report of unused weights is noise.
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
         self.transformer = transformers.AutoModel.from_pretrained(
             download(config), num_hidden_layers=config.layers
         )
-        self.width: int = self.transformer.config.hidden_size
+        self.width: int = 2 * self.transformer.config.hidden_size
+        self._layers = config.style_layer, config.layers
         self.eval()
 
     def forward(self, tokens: torch.Tensor) -> torch.Tensor:
-        hidden = self.transformer(input_ids=tokens).last_hidden_state
-        return torch.nn.functional.normalize(hidden.mean(1), dim=-1)
+        hidden = self.transformer(input_ids=tokens, output_hidden_states=True).hidden_states
+        return torch.cat([torch.nn.functional.normalize(hidden[layer].mean(1)) for layer in self._layers], 1)
+
+
+def pinned(name: str, layers: int | None, tokens: int) -> EncoderConfig:
+    """The encoder in a folder, or today's revision of one on huggingface.co."""
+    if Path(name).is_dir():
+        name = str(Path(name).resolve())
+        folder = download(EncoderConfig(name=name))
+        with (folder / _FILES[-1]).open("rb") as weights:
+            revision = hashlib.file_digest(weights, "sha256").hexdigest()
+    else:
+        folder = download(EncoderConfig(name=name, revision="main"))
+        revision = folder.name
+    depth: int = transformers.AutoConfig.from_pretrained(folder).num_hidden_layers
+    if (layers := layers or depth) > depth:
+        raise ModelError(f"{name} has only {depth} layers.")
+    return EncoderConfig(
+        name=name,
+        revision=revision,
+        layers=layers,
+        style_layer=-(-min(depth, 3 * layers) // 3),
+        tokens=tokens,
+    )
 
 
 def download(config: EncoderConfig) -> Path:
+    if (folder := Path(config.name)).is_absolute():
+        if missing := [file for file in _FILES if not (folder / file).is_file()]:
+            raise ModelError(f"The text encoder's folder {folder} lacks {', '.join(missing)}.")
+        return folder
     try:
         paths = [hf_hub_download(config.name, file, revision=config.revision) for file in _FILES]
     except Exception as error:  # The hub's client lets its HTTP library's own errors through.

@@ -1,7 +1,8 @@
 """Labels one channel as its messages arrive."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from copy import copy, deepcopy
+from itertools import chain, islice, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -15,10 +16,13 @@ from disentangle.lexicon import Lexicon
 from disentangle.messages import INTENTS, Intent, Label, Message, Record
 from disentangle.network import Memory, Network
 from disentangle.observer import Observation, Observer
+from disentangle.parts import Part
 from disentangle.window import Columns, Window
 
 _BLOCK = 192
 _NEGLIGIBLE = 1e-3
+
+_Encoded = tuple[Observation, np.ndarray]
 
 
 class Reading(NamedTuple):
@@ -44,6 +48,17 @@ class Stream:
         self._past: Columns = {}
         self._past_ids: list[str] = []
         self._memories: list[Memory] = []
+        self._gone_live = False
+
+    def __len__(self) -> int:
+        """How many labels it remembers."""
+        return len(self._decoder)
+
+    def fork(self) -> "Stream":
+        """A copy that goes on separately."""
+        twin = copy(self)  # Its arrays are replaced, never changed, so they can be shared.
+        twin._observer, twin._decoder = deepcopy(self._observer), self._decoder.fork()
+        return twin
 
     def add(self, message: Message) -> Label:
         """The live label of the channel's next message. One that is given again keeps its label."""
@@ -58,15 +73,21 @@ class Stream:
             self._decoder.keep(message, label)
 
     def read(self, records: Sequence[Record], *, settle: bool = False) -> Iterator[Reading]:
-        """Label the channel's next messages. Only a new stream can settle; it may then go on live."""
+        """Label the channel's next messages. A stream that has labelled any live can no longer settle."""
         if settle:
-            if self._past:
-                raise ValueError("Only a new stream can settle.")
+            if self._gone_live:
+                raise ValueError("A stream that has gone live cannot settle.")
             self._decoder.expect(record.message for record in records)
+        self._gone_live = not settle
         for record in records:
             if record.frozen and record.label:
                 self._decoder.reserve(record.message, record.label)
-        opinions = self._opinions(records, settle)
+        blocks = self._started_blocks(records)
+        # The encoder starts at once and is kept a block ahead, so that it works beside the network.
+        encoded = chain.from_iterable(block for block, _ in pairwise(chain([next(blocks, ())], blocks, [()])))
+        return self._placed(records, self._opinions(encoded, settle))
+
+    def _placed(self, records: Sequence[Record], opinions: Iterator[_Opinion]) -> Iterator[Reading]:
         for record in records:
             message, opinion = record.message, None if record.message.system else next(opinions)
             if record.frozen and record.label:
@@ -76,23 +97,25 @@ class Stream:
             else:
                 label = self._decoder.place_alone(message, record.label)
             yield Reading(label, opinion.vector if opinion else None)
-        next(opinions, None)  # Lets the observer meet whoever joined after the last spoken message.
 
-    def _opinions(self, records: Sequence[Record], settle: bool) -> Iterator[_Opinion]:
-        spoken = (
-            (seen, record.vector) for record in records if (seen := self._observer.observe(record.message))
-        )
+    def _opinions(self, encoded: Iterator[_Encoded], settle: bool) -> Iterator[_Opinion]:
         size = _BLOCK + LOOKAHEAD * settle
         observations: list[Observation] = []
         vectors: list[np.ndarray] = []
-        while (arrivals := list(islice(spoken, size - len(vectors)))) or vectors:
-            texts = [observation.prose for observation, vector in arrivals if vector is None]
-            encoded = iter(self._encoder.encode(texts) if texts else ())
+        while (arrivals := list(islice(encoded, size - len(vectors)))) or vectors:
             observations += [observation for observation, _ in arrivals]
-            vectors += [next(encoded) if vector is None else vector for _, vector in arrivals]
+            vectors += [vector for _, vector in arrivals]
             count = _BLOCK if len(vectors) == size else len(vectors)
             yield from self._advance(observations, vectors, count, settle)
             del observations[:count], vectors[:count]
+
+    def _started_blocks(self, records: Sequence[Record]) -> Iterator[Iterable[_Encoded]]:
+        spoken = (
+            (seen, record.vector) for record in records if (seen := self._observer.observe(record.message))
+        )
+        while block := list(islice(spoken, _BLOCK)):
+            texts = [observation.prose for observation, vector in block if vector is None]
+            yield _filled(block, self._encoder.start(texts) if texts else iter(()))
 
     @torch.inference_mode()
     def _advance(
@@ -108,8 +131,18 @@ class Stream:
         self._past_ids = [ids[index] for index in kept.tolist()]
         self._memories = [memory.select(kept) for memory in output.memories]
         decision = output.decisions[-1]
+        if Part.JOINT in self._network.config.without:
+            decision = decision._replace(conversations=None)
         intents = [INTENTS[index] for index in decision.intents.argmax(1).tolist()]
-        return list(map(_Opinion, _likely(decision, features.candidates[:count], ids), intents, vectors))
+        return list(
+            map(_Opinion, _likely(decision, decision.candidates[:count].cpu().numpy(), ids), intents, vectors)
+        )
+
+
+def _filled(
+    block: list[tuple[Observation, np.ndarray | None]], missing: Iterator[np.ndarray]
+) -> Iterator[_Encoded]:
+    return ((observation, next(missing) if vector is None else vector) for observation, vector in block)
 
 
 def _likely(decision: Decision, candidates: np.ndarray, ids: list[str]) -> list[list[Candidate]]:

@@ -9,6 +9,7 @@ from disentangle.lexicon import Lexicon, words_of
 
 _MAX_WORDS = 64
 _MAX_MATCHES = 24
+_STEM_LENGTH = 6
 _STOP_WORD = 3.5
 _RARE = 7.5
 _RARE_MATCHES = 6
@@ -34,12 +35,12 @@ class WordIndex:
     def add(self, position: int, text: str) -> SharedWords:
         shared, square = SharedWords(), 1.0
         indexed = self._words[position] = []
-        for word in islice(dict.fromkeys(words_of(text)), _MAX_WORDS):
+        for stem, word in islice({_stem(word): word for word in words_of(text)}.items(), _MAX_WORDS):
             rarity = self._lexicon.rarity(word)
             if rarity < _STOP_WORD:
                 continue
             square += rarity**2
-            holders = self._positions[word]
+            holders = self._positions[stem]
             if matches := min(len(holders), _MAX_MATCHES):
                 # A word that this channel uses all the time says little, however rare it is elsewhere.
                 weight = rarity**2 / (1 + math.log(matches) / 2)
@@ -47,7 +48,7 @@ class WordIndex:
                 shared.weights += [weight] * matches
                 shared.rare += [rarity > _RARE and matches <= _RARE_MATCHES] * matches
             holders[position] = None
-            indexed.append(word)
+            indexed.append(stem)
         shared.norm = math.sqrt(square)
         return shared
 
@@ -56,3 +57,7 @@ class WordIndex:
             del self._positions[word][position]
             if not self._positions[word]:
                 del self._positions[word]
+
+
+def _stem(word: str) -> str:
+    return word.removesuffix("s").removesuffix("ing").removesuffix("ed")[:_STEM_LENGTH]

@@ -27,13 +27,28 @@ _CORPUS = click.Path(exists=True, path_type=Path)
     multiple=True,
     help="Leave a part out, to measure its worth. Can be repeated.",
 )
+@click.option("--encoder", metavar="NAME", help="A sentence encoder on huggingface.co, or its folder.")
+@click.option(
+    "--layers", type=click.IntRange(1), help="How many of the encoder's layers to run. [default: all]"
+)
+@click.option(
+    "--tokens", type=click.IntRange(8, 512), help="How much of a message the encoder reads. [default: 48]"
+)
 @config_option
 def train(
-    corpora: tuple[Path, ...], out: Path, steps: int | None, seed: int, without: tuple[str, ...]
+    corpora: tuple[Path, ...],
+    out: Path,
+    steps: int | None,
+    seed: int,
+    without: tuple[str, ...],
+    encoder: str | None,
+    layers: int | None,
+    tokens: int | None,
 ) -> None:
     """Train a model on labelled chat."""
     from bot.files.corpora import read_corpus
-    from disentangle.config import ModelConfig
+    from disentangle.config import EncoderConfig, ModelConfig
+    from disentangle.pretrained import pinned
     from disentangle.training.corpus import Corpus
     from disentangle.training.loop import train
     from disentangle.training.recipe import Recipe
@@ -44,7 +59,10 @@ def train(
         out.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise UnbraidError(f"Cannot create {out}: {error.strerror}.") from error
-    recipe = Recipe(ModelConfig(without=tuple(map(Part, without))), seed, steps or Recipe.steps)
+    text = EncoderConfig()
+    if encoder or layers or tokens:
+        text = pinned(encoder or text.name, layers, tokens or text.tokens)
+    recipe = Recipe(ModelConfig(encoder=text, without=tuple(map(Part, without))), seed, steps or Recipe.steps)
     train(read, recipe, device).save(out)
     click.echo(f"Wrote the model to {out}.")
 

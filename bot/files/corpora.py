@@ -12,7 +12,7 @@ from scipy.cluster.hierarchy import DisjointSet
 from bot.errors import UnbraidError
 from bot.files.chat_lines import ChatLine, read_lines
 from bot.files.opening import open_bytes
-from disentangle.messages import Example, Gold, Intent, Message
+from disentangle.messages import Example, Gold, Intent, Message, Status
 
 _IRC_LOG, _IRC_LINKS = ".ascii.txt", ".annotation.txt"
 _IRC_LINE = re.compile(
@@ -31,6 +31,8 @@ class _GoldLabel(BaseModel):
     conversation: str
     replies_to: tuple[str, ...] = ()
     intent: Intent | None = None
+    status: Status | None = None
+    answer: str | None = None
 
 
 class _CorpusLine(ChatLine):

@@ -11,12 +11,14 @@ from tqdm import tqdm
 from disentangle.encoder import choose_device, load_encoder
 from disentangle.errors import ModelError
 from disentangle.features import describe
+from disentangle.judge import Judge
 from disentangle.lexicon import Lexicon
 from disentangle.model import Disentangler
 from disentangle.network import Network
 from disentangle.observer import Observer
 from disentangle.training.augment import excerpt
 from disentangle.training.corpus import Corpus, Item, encode
+from disentangle.training.judge import cases_in, fit_judge
 from disentangle.training.losses import Targets, total_loss
 from disentangle.training.recipe import Recipe
 from disentangle.window import Window
@@ -36,14 +38,18 @@ def train(corpora: Sequence[Corpus], recipe: Recipe, device: str = "auto") -> Di
     lexicon = Lexicon.count([example.message for example in channel] for channel in channels)
     with tqdm(desc="Encoding", total=sum(map(len, channels)), unit=" messages", disable=None) as progress:
         encoded = [[encode(each, encoder, lexicon, progress.update) for each in c.channels] for c in corpora]
-    return Disentangler(fit(encoded, lexicon, recipe, place), encoder, lexicon)
+    model = Disentangler(fit(encoded, lexicon, recipe, place), encoder, lexicon, Judge.load())
+    # Without statuses to learn from, the shipped judge stays.
+    if cases := [case for corpus in encoded for items in corpus for case in cases_in(model, items)]:
+        model.judge = fit_judge(cases, recipe.seed)
+    return model
 
 
 def fit(corpora: Sequence[Channels], lexicon: Lexicon, recipe: Recipe, device: torch.device) -> Network:
     torch.manual_seed(recipe.seed)
     vectors = [i.vector for channels in corpora for items in channels for i in items if i.vector is not None]
-    network = Network(recipe.model.model_copy(update={"text_width": len(vectors[0])})).to(device)
-    network.fit_text(np.array(vectors))
+    network = Network(recipe.model.model_copy(update={"text_width": len(vectors[0]) // 2})).to(device)
+    network.impression.centre_on(torch.from_numpy(np.array(vectors)))
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=recipe.weight_decay, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(
         optimiser, recipe.learning_rate, recipe.steps + 1, pct_start=0.15
@@ -74,7 +80,7 @@ def _excerpts(corpora: Sequence[Channels], recipe: Recipe) -> Iterator[list[Item
 
 
 def _loss(network: Network, items: list[Item], lexicon: Lexicon, recipe: Recipe) -> Tensor:
-    observer, device = Observer(lexicon), network.text_centre.device
+    observer, device = Observer(lexicon), network.device
     observations = [observation for item in items if (observation := observer.observe(item.message))]
     spoken = [item for item in items if item.vector is not None]
     vectors = np.array([item.vector for item in spoken])

@@ -39,18 +39,19 @@ class Targets(NamedTuple):
         for row, item in enumerate(items):
             if item.gold:
                 replies[row, [rows[parent] for parent in item.gold.replies_to if parent in rows]] = True
-        parents = np.take_along_axis(replies, features.candidates, 1)
-        conversation = (homes[features.candidates] == homes[:, None]) & (homes[:, None] >= 0) | parents
-        conversation[:, 0] = [item.opens_conversation for item in items]
+        conversation = (homes == homes[:, None]) & (homes[:, None] >= 0) | replies
+        np.fill_diagonal(conversation, [item.opens_conversation for item in items])
+        allowed = np.zeros_like(replies)
+        allowed[np.nonzero(features.allowed)[0], features.candidates[features.allowed]] = True
         intents = [INTENTS.index(i.gold.intent) if i.gold and i.gold.intent else _UNKNOWN for i in items]
-        arrays = parents & features.allowed, conversation & features.allowed, intents
+        arrays = replies & allowed, conversation & allowed, intents
         return cls(*(torch.as_tensor(array, device=device) for array in arrays))
 
 
 def total_loss(output: Output, targets: Targets, recipe: Recipe) -> Tensor:
     """Summed over the excerpt's messages."""
-    *_, live, settled = output.decisions
-    loss = _EARLY_LAYERS * recipe.intent_weight * _intent_loss(output.first_intents, targets)
+    live, settled = output.decisions[recipe.model.live_layers], output.decisions[-1]
+    loss = torch.tensor(0)
     for decision in output.decisions:
         weight = 1 if decision is live or decision is settled else _EARLY_LAYERS
         loss = loss + weight * _decision_loss(decision, targets, recipe)
@@ -61,8 +62,11 @@ def total_loss(output: Output, targets: Targets, recipe: Recipe) -> Tensor:
 
 def _decision_loss(decision: Decision, targets: Targets, recipe: Recipe) -> Tensor:
     heads = [head for head in (decision.links, decision.conversations) if head is not None]
-    loss = sum((_missed(head, targets.conversation) for head in heads), torch.tensor(0)) / len(heads)
-    loss = loss + _missed(decision.links, targets.parents)
+    loss = sum(
+        (_missed(head, targets.conversation.gather(1, decision.candidates)) for head in heads),
+        torch.tensor(0),
+    ) / len(heads)
+    loss = loss + _missed(decision.links, targets.parents.gather(1, decision.candidates))
     loss = loss + recipe.intent_weight * _intent_loss(decision.intents, targets)
     if decision.threads and len(heads) == 2 and Part.MUTUAL not in recipe.model.without:
         # Each head's chance that the message ends up with each candidate: a form that both can be put in.
