@@ -18,12 +18,14 @@ import torch
 import transformers
 
 from bot.events import Posted
-from bot.files.channels import read_channels
-from bot.labeller import UNFROZEN, Labeller
+from bot.files.channels import channels_in
+from bot.files.sources import read_events
+from bot.labelling.reader import UNFROZEN
+from bot.labelling.worker import Labeller
 from bot.models import LazyModel, load_model
 from bot.settings import ModelSettings
 from bot.store.database import open_database
-from bot.store.ingest import store_messages
+from bot.store.ingest import store_events
 
 BERT = "google-bert/bert-base-uncased"
 CPU = ModelSettings(device="cpu")
@@ -70,11 +72,10 @@ def library(events: Sequence[Posted]) -> float:
 
 async def worker(folder: str, events: Sequence[Posted]) -> float:
     """From a stored message to its stored label."""
-    async with open_database(f"sqlite:///{folder}/live") as database:
+    with open_database(f"sqlite:///{folder}/live") as database:
         labeller, times = Labeller(database, LazyModel(CPU)), []
         for event in events:
-            async with database.writing() as connection:
-                await store_messages(connection, [event])
+            await database.write(store_events, [event])
             start = time.perf_counter()
             await labeller.step()
             times.append(1000 * (time.perf_counter() - start))
@@ -82,7 +83,7 @@ async def worker(folder: str, events: Sequence[Posted]) -> float:
 
 
 def main(file: str) -> None:
-    channels = read_channels(Path(file)).values()
+    channels = channels_in(read_events(Path(file))).values()
     events = [event for channel in channels for event in channel]
     live = max(channels, key=len)[: WARM_UP + 6 * UNFROZEN]
     with TemporaryDirectory() as folder:

@@ -8,17 +8,18 @@ from tempfile import TemporaryDirectory
 
 import click
 
+from bot.conversations.archive import Archive
 from bot.conversations.quoting import one_line, shortened
 from bot.digest.content import Digest
 from bot.digest.formats import render
-from bot.digest.sources import stored_digest
-from bot.labeller import Labeller
-from bot.models import LazyModel
+from bot.files.sources import read_events
+from bot.labelling.worker import Labeller
+from bot.models import LazyModel, load_judge
 from bot.settings import ModelSettings
 from bot.store.database import open_database
-from bot.store.directory import all_channels
+from bot.store.directory import channels_where
 from bot.store.history import Period
-from bot.transfer import import_file
+from bot.transfer import import_events
 from bot.wording import counted, kind_of
 
 SAMPLE = Path(__file__).with_name("sample_chat.jsonl")
@@ -30,13 +31,13 @@ _TEXT_WIDTH = 76
 async def demo(settings: ModelSettings) -> str:
     model = LazyModel(settings)
     await model()  # First, so that a download has the terminal to itself.
-    with TemporaryDirectory() as folder:
-        async with open_database(f"sqlite:///{folder}/demo.db") as database:
-            await import_file(database, SAMPLE)
-            async with database.reading() as connection:
-                (channel,) = await all_channels(connection)
-            digest = await stored_digest(database, Labeller(database, model), channel, Period())
-    return "\n".join(_shown(digest))
+    with TemporaryDirectory() as folder, open_database(f"sqlite:///{folder}/demo.db") as database:
+        import_events(database, read_events(SAMPLE))
+        (channel,) = await database.read(channels_where)
+        await Labeller(database, model).catch_up(channel)
+        found = await database.read(Archive(load_judge(settings)).during, [channel], Period())
+    that_night = max(each.last_active for each in found).replace(hour=21, minute=0)
+    return "\n".join(_shown(Digest.of(channel.key, channel.name, found, that_night)))
 
 
 def _shown(digest: Digest) -> Iterator[str]:
@@ -47,14 +48,15 @@ def _shown(digest: Digest) -> Iterator[str]:
     }
     yield "This chat is invented, and its people are fictional. The sorting is the model's own."
     yield _heading("1. The tangled stream, with the conversation that each message was put in")
-    stream = ((message, each.key) for each in conversations for message in each.messages)
-    for message, key in sorted(stream, key=lambda placed: placed[0].time):
+    stream = ((entry, each.key) for each in conversations for entry in each.entries)
+    for entry, key in sorted(stream, key=lambda placed: placed[0].position):
+        message = entry.message
         text = shortened(one_line(message.text), _TEXT_WIDTH)
         yield f"{tags[key]} {message.time:%H:%M} {message.user:>10}  {text}"
     yield _heading("2. The conversations")
     for each in conversations:
-        size, title = counted(len(each.messages), "message"), shortened(each.title, _TEXT_WIDTH - 6)
-        yield f"{tags[each.key]} {kind_of(each):10} {size:>11}  {title}"
+        size, title = counted(len(each.messages), "message"), shortened(each.title, _TEXT_WIDTH - 15)
+        yield f"{tags[each.key]} {kind_of(each, digest.now):19} {size:>11}  {title}"
     yield _heading("3. The digest")
     yield render([digest], "text", UTC)
 

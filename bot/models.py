@@ -1,9 +1,11 @@
 """Loads the configured model."""
 
 import asyncio
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from bot.settings import ModelSettings
+from disentangle.judge import Judge
 
 if TYPE_CHECKING:
     from disentangle import Disentangler
@@ -12,7 +14,11 @@ if TYPE_CHECKING:
 def load_model(settings: ModelSettings) -> "Disentangler":
     from disentangle import Disentangler
 
-    return Disentangler.load(settings.folder and settings.folder.expanduser(), settings.device)
+    return Disentangler.load(_folder(settings), settings.device)
+
+
+def load_judge(settings: ModelSettings) -> Judge:
+    return Judge.load(_folder(settings))
 
 
 class LazyModel:
@@ -27,3 +33,10 @@ class LazyModel:
         async with self._loading:
             self._model = self._model or await asyncio.to_thread(load_model, self._settings)
         return self._model
+
+    def use_cpu(self) -> None:
+        self._settings, self._model = self._settings.model_copy(update={"device": "cpu"}), None
+
+
+def _folder(settings: ModelSettings) -> Path | None:
+    return settings.folder and settings.folder.expanduser()

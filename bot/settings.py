@@ -4,14 +4,22 @@ import datetime
 import difflib
 import os
 import tomllib
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
 from platformdirs import user_data_path
-from pydantic import BeforeValidator, Field, HttpUrl, SecretStr, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, HttpUrl, SecretStr, ValidationError
 from pydantic_core import ErrorDetails
-from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
+from pydantic_settings import (
+    BaseSettings,
+    NoDecode,
+    PydanticBaseSettingsSource,
+    SettingsConfigDict,
+    SettingsError,
+)
 from tzlocal import get_localzone
 
 from bot.errors import UnbraidError
@@ -19,24 +27,38 @@ from bot.errors import UnbraidError
 DEFAULT_FILE = Path("config.toml")
 
 
-def _time_of_day(value: Any) -> Any:
+def parse_time(value: Any) -> datetime.time:
     if isinstance(value, datetime.time):
         return value
-    for form in ("%H:%M", "%H:%M:%S"):
-        try:
-            return datetime.datetime.strptime(str(value).strip(), form).time()  # noqa: DTZ007
-        except ValueError:
-            continue
-    raise ValueError(f'{value!r} is not a time on the 24-hour clock, such as "21:00"')
+    for form in ("%H:%M", "%H:%M:%S", "%I%p", "%I:%M%p"):
+        with suppress(ValueError):
+            return datetime.datetime.strptime(str(value).replace(" ", ""), form).time()  # noqa: DTZ007
+    raise ValueError(f'{value!r} is not a time of day, such as "21:00"')
 
 
-def _time_zone(value: Any) -> Any:
+def parse_zone(value: Any) -> ZoneInfo:
     if isinstance(value, ZoneInfo):
         return value
-    names = {name.casefold(): name for name in available_timezones()}
-    if name := names.get(str(value).strip().casefold()):
-        return name
+    if name := _zone_names().get(str(value).strip().casefold()):
+        return ZoneInfo(name)
     raise ValueError(f'{value!r} is not a time zone, such as "Europe/Berlin"')
+
+
+@cache
+def _zone_names() -> dict[str, str]:
+    return {name.casefold(): name for name in available_timezones()}
+
+
+def _listed(value: Any) -> Any:
+    return [part.strip() for part in value.split(",") if part.strip()] if isinstance(value, str) else value
+
+
+def _lower(value: Any) -> Any:
+    return [_lower(each) for each in value] if isinstance(value, list) else str(value).strip().lower()
+
+
+Names = Annotated[list[str], NoDecode, BeforeValidator(_listed)]
+Role = Literal["ingest", "label", "schedule"]
 
 
 def _machine_zone() -> ZoneInfo:
@@ -71,23 +93,68 @@ class SlackSettings(_Section):
     app_token: SecretStr = SecretStr("")
     signing_secret: SecretStr = SecretStr("")
     api_url: HttpUrl = HttpUrl("https://slack.com/api/")
+    command: Annotated[str, BeforeValidator(lambda name: "/" + _lower(name).lstrip("/"))] = Field(
+        "/threads", pattern=r"^/[a-z0-9_-]{1,31}$"
+    )
+    channels: Names = []
+    public_url: HttpUrl | None = None
+    client_id: str = ""
+    client_secret: SecretStr = SecretStr("")
+    encryption_key: SecretStr = SecretStr("")
+    allowed_workspaces: Names = []
+
+    @property
+    def configured(self) -> bool:
+        return bool(self.bot_token or self.app_token or self.signing_secret or self.client_id)
+
+
+class MatrixSettings(_Section):
+    model_config = SettingsConfigDict(env_prefix="MATRIX_")
+
+    homeserver: HttpUrl | None = None
+    access_token: SecretStr = SecretStr("")
+    user: str = ""
+    password: SecretStr = SecretStr("")
+    rooms: Names = []
+    invites_from: Names = []
+    command: str = Field("!threads", pattern=r"^[^\w\s]\S{1,31}$")
+
+    @property
+    def configured(self) -> bool:
+        return bool(self.homeserver or self.access_token or self.password)
 
 
 class ModelSettings(_Section):
     model_config = SettingsConfigDict(env_prefix="UNBRAID_MODEL_")
 
     folder: Path | None = None
-    device: Annotated[Literal["auto", "cpu", "cuda"], BeforeValidator(lambda v: str(v).strip().lower())] = (
-        "auto"
-    )
+    device: Annotated[Literal["auto", "cpu", "cuda"], BeforeValidator(_lower)] = "auto"
+
+
+class Rollup(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    into: str
+    channels: Names
+    workspace: str | None = None
 
 
 class DigestSettings(_Section):
     model_config = SettingsConfigDict(env_prefix="UNBRAID_DIGEST_")
 
     enabled: bool = True
-    time: Annotated[datetime.time, BeforeValidator(_time_of_day)] = datetime.time(21)
-    timezone: Annotated[ZoneInfo, BeforeValidator(_time_zone)] = Field(default_factory=_machine_zone)
+    time: Annotated[datetime.time, BeforeValidator(parse_time)] = datetime.time(21)
+    timezone: Annotated[ZoneInfo, BeforeValidator(parse_zone)] = Field(default_factory=_machine_zone)
+    rollups: list[Rollup] = []
+
+
+class SummarySettings(_Section):
+    model_config = SettingsConfigDict(env_prefix="UNBRAID_SUMMARY_")
+
+    url: HttpUrl | None = None
+    model: str = "default"
+    api_key: SecretStr = SecretStr("")
+    timeout: float = Field(30, gt=0)
 
 
 class Settings(_Section):
@@ -98,15 +165,31 @@ class Settings(_Section):
     )
     host: str = "127.0.0.1"
     port: int = Field(3000, ge=0, le=65535)
+    history_days: int = Field(14, ge=1, le=90)
+    retention_days: int | None = Field(None, ge=1, le=36_500)
+    roles: Annotated[list[Role], NoDecode, BeforeValidator(lambda given: _lower(_listed(given)))] = Field(
+        list(get_args(Role)), min_length=1
+    )
+    metrics_token: SecretStr = SecretStr("")
+    log_format: Annotated[Literal["text", "json"], BeforeValidator(_lower)] = "text"
     slack: SlackSettings
+    matrix: MatrixSettings
     model: ModelSettings
     digest: DigestSettings
+    summary: SummarySettings
+
+    @property
+    def history(self) -> datetime.timedelta:
+        """How far back the bot reads: never further than it would keep."""
+        return datetime.timedelta(days=min(self.history_days, self.retention_days or self.history_days))
 
 
 _SECTIONS: dict[str, type[_Section]] = {
     "slack": SlackSettings,
+    "matrix": MatrixSettings,
     "model": ModelSettings,
     "digest": DigestSettings,
+    "summary": SummarySettings,
 }
 
 
@@ -125,14 +208,16 @@ def load_settings(path: Path | None = None) -> Settings:
         raise UnbraidError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
     except tomllib.TOMLDecodeError as error:
         raise UnbraidError(f"{path} is not valid TOML: {error}.") from error
+    except SettingsError as error:
+        raise UnbraidError(f"An environment variable is not valid JSON: {error}.") from None
     except ValidationError as error:
         raise UnbraidError(_explained(error.errors()[0], path)) from None
 
 
 def _explained(problem: ErrorDetails, path: Path | None) -> str:
     """Leaves out the rejected value, which may be a token."""
-    *parents, key = map(str, problem["loc"])
-    name = ".".join([*parents, key])
+    path_to = [part for part in problem["loc"] if isinstance(part, str)]
+    name = ".".join(path_to)
     if problem["type"] == "extra_forbidden":
         known = [*Settings.model_fields]
         known += [
@@ -140,5 +225,6 @@ def _explained(problem: ErrorDetails, path: Path | None) -> str:
         ]
         close = difflib.get_close_matches(name.lower(), known, 1)
         return f"{path}: unknown setting {name}." + (f" Did you mean {close[0]}?" if close else "")
-    prefix = (_SECTIONS[parents[0]] if parents else Settings).model_config["env_prefix"]
-    return f"Bad setting {name} ({prefix}{key.upper()}): {problem['msg'].removeprefix('Value error, ')}."
+    section, key = (_SECTIONS[path_to[0]], path_to[1]) if len(path_to) > 1 else (Settings, path_to[0])
+    variable = section.model_config["env_prefix"] + key.upper()
+    return f"Bad setting {name} ({variable}): {problem['msg'].removeprefix('Value error, ')}."

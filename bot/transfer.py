@@ -1,41 +1,48 @@
-"""Chat lines into and out of the store."""
+"""Events into the store, and chat lines out of it."""
 
-from collections.abc import AsyncGenerator
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache
 from itertools import islice
-from pathlib import Path
-
-from tqdm import tqdm
 
 from bot.errors import UnbraidError
-from bot.files.chat_lines import chat_line, read_events
+from bot.events import ChannelKey, Event, GuessedKey, Posted
+from bot.files.chat_lines import chat_line
 from bot.store.database import Database
-from bot.store.directory import all_channels
+from bot.store.directory import channels_where, workspaces_in
 from bot.store.history import everything
-from bot.store.ingest import BATCH, store_messages
+from bot.store.ingest import BATCH, store_events
 
 
-async def import_file(database: Database, path: Path) -> tuple[int, int]:
+def import_events(database: Database, events: Iterator[Event]) -> tuple[int, int]:
     """How many messages were read, and how many were new. Short transactions let a bot run beside it."""
+
+    @cache
+    def home(key: ChannelKey) -> ChannelKey:
+        """An export can only guess its workspace, so it merges with the channel that the bot reads."""
+        with database.reading() as connection:
+            connected = workspaces_in(connection, key.platform, key.id)
+        return ChannelKey(key.platform, connected[0] if len(connected) == 1 else key.workspace, key.id)
+
     read = added = 0
-    events = read_events(path)
-    with tqdm(desc="Importing", leave=False, unit=" messages", disable=None) as progress:
-        try:
-            while batch := list(islice(events, BATCH)):
-                async with database.writing() as connection:
-                    added += await store_messages(connection, batch)
-                read += len(batch)
-                progress.update(len(batch))
-        except UnbraidError as error:
-            if not read:
-                raise
-            raise UnbraidError(
-                f"{error} The first {read:,} messages are stored; import the mended file again."
-            ) from None
+    try:
+        while batch := list(islice(events, BATCH)):
+            batch = [
+                replace(e, channel=home(e.channel)) if isinstance(e.channel, GuessedKey) else e for e in batch
+            ]
+            with database.writing() as connection:
+                added += store_events(connection, batch, imported=True)
+            read += sum(isinstance(event, Posted) for event in batch)
+    except UnbraidError as error:
+        if not read:
+            raise
+        raise UnbraidError(
+            f"{error} The first {read:,} messages are stored; importing again repeats none."
+        ) from None
     return read, added
 
 
-async def exported_lines(database: Database) -> AsyncGenerator[str, None]:
-    async with database.reading() as connection:
-        for channel in await all_channels(connection):
-            async for event, label in everything(connection, channel):
-                yield chat_line(event, label)
+def exported_lines(database: Database) -> Iterator[str]:
+    with database.reading() as connection:
+        for channel in channels_where(connection):
+            yield from (chat_line(event, label) for event, label in everything(connection, channel))

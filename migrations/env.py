@@ -7,8 +7,6 @@ from bot.store.tables import metadata
 context.configure(
     connection=context.config.attributes["connection"],
     target_metadata=metadata,
-    # SQLite changes a column by rebuilding its table.
-    render_as_batch=True,
 )
 with context.begin_transaction():
     context.run_migrations()

@@ -4,22 +4,33 @@ import socket
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
+import pytest
 from hypothesis import settings
 
+from bot.conversations.conversation import conversations_of
 from bot.conversations.entries import Entry
-from bot.events import ChannelKey, Deleted, Posted
+from bot.conversations.quoting import Names
+from bot.events import ChannelKey, Posted
 from bot.store import history
-from bot.store.directory import all_channels
-from bot.store.ingest import store_deletion, store_messages
+from bot.store.directory import channels_where
+from bot.store.ingest import store_events
 from disentangle import Intent, Label, Message
+from disentangle.judge import Judge
 
 START = datetime(2026, 3, 10, 9, tzinfo=UTC)
 CHANNEL = ChannelKey("slack", "T0FAKE", "C1")
 
 seeded = settings(derandomize=True, deadline=None, max_examples=60, database=None)
+on_both = pytest.mark.parametrize(
+    "database_url", ["sqlite", pytest.param("postgresql", marks=pytest.mark.postgres)], indirect=True
+)
+
+PIN = "How do I pin a package to one version?"
+DISK = "Why does my docker build run out of disk space?"
+JUDGE = Judge.load()
 
 
-def said(id, user="ada", text="How do I pin a package to one version?", minute=None, **fields):
+def said(id, user="ada", text=PIN, minute=None, **fields):
     return Message(
         str(id), user, text, START + timedelta(minutes=int(id) if minute is None else minute), **fields
     )
@@ -30,8 +41,12 @@ def posted(*arguments, **fields):
 
 
 def entry(id, user, intent, text, conversation="c", **event):
-    label = Label(str(id), conversation, None, Intent(intent), 0.8)
+    label = Label(str(id), conversation, str(id - 1) if id and intent != "OQ" else None, Intent(intent), 0.8)
     return Entry(replace(posted(id, user, text), **event), label)
+
+
+def conversations(entries, **names):
+    return conversations_of(entries, Names(names), JUDGE)
 
 
 def repeated(events, days):
@@ -64,27 +79,24 @@ def free_port():
 
 
 async def store(database, *events):
-    async with database.writing() as connection:
-        for event in events:
-            if isinstance(event, Deleted):
-                await store_deletion(connection, event)
-            else:
-                await store_messages(connection, [event])
+    await database.write(store_events, events)
 
 
 async def channels(database):
-    async with database.reading() as connection:
-        return await all_channels(connection)
+    return await database.read(channels_where)
 
 
 async def stored(database):
     """Every stored event with its label."""
-    async with database.reading() as connection:
-        return [
-            pair
-            for channel in await all_channels(connection)
-            async for pair in history.everything(connection, channel)
+    return await database.read(
+        lambda connection: [
+            pair for channel in channels_where(connection) for pair in history.everything(connection, channel)
         ]
+    )
+
+
+async def texts(database):
+    return [event.message.text for event, _ in await stored(database)]
 
 
 async def stored_labels(database):
@@ -93,7 +105,7 @@ async def stored_labels(database):
 
 async def eventually(check):
     """The first true result of an async check. The limit only ends a test that would hang."""
-    async with asyncio.timeout(120):
+    async with asyncio.timeout(90):
         while not (result := await check()):
             await asyncio.sleep(0.05)
     return result

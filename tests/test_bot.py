@@ -1,14 +1,8 @@
 """The whole bot, as `unbraid run` starts it, against the fake Slack over both transports."""
 
-import asyncio
 import os
-import signal
-import sqlite3
-import sys
 import time
-from contextlib import asynccontextmanager, closing, suppress
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
 import aiohttp
 import pytest
@@ -17,67 +11,13 @@ from bot.errors import UnbraidError
 from bot.service import serve
 from bot.settings import load_settings
 from tests.fake_slack import pings
-from tests.helpers import eventually, free_port, stored
+from tests.helpers import PIN, stored, texts
+from tests.running import get, labelled_and_named, only, over_both, running
 
-QUESTION = "<!here> How do I pin a package to one version?"
-
-
-@pytest.fixture(params=["socket", "http"])
-def transport(request, slack, monkeypatch):
-    port = free_port()
-    monkeypatch.setenv("UNBRAID_PORT", str(port))
-    monkeypatch.setenv("UNBRAID_DIGEST_ENABLED", "false")
-    if request.param == "socket":
-        monkeypatch.setenv("SLACK_APP_TOKEN", slack.app_token)
-    else:
-        monkeypatch.setenv("SLACK_SIGNING_SECRET", slack.signing_secret)
-        slack.use_http(f"http://127.0.0.1:{port}/slack/events")
-    return request.param
+QUESTION = f"<!here> {PIN}"
 
 
-def only(name):
-    return pytest.mark.parametrize("transport", [name], indirect=True)
-
-
-async def healthy():
-    with suppress(aiohttp.ClientError):
-        async with aiohttp.request(
-            "GET", f"http://127.0.0.1:{os.environ['UNBRAID_PORT']}/healthz"
-        ) as response:
-            return response.status == 200
-    return False
-
-
-@asynccontextmanager
-async def running():
-    async with asyncio.TaskGroup() as tasks:
-        bot = tasks.create_task(serve(load_settings()))
-        await eventually(healthy)
-        yield
-        bot.cancel()
-
-
-@pytest.fixture
-def room(slack):
-    return slack.add_channel("help")
-
-
-@pytest.fixture
-def ada(slack):
-    return slack.add_user("ada")
-
-
-async def texts(database):
-    return [event.message.text for event, _ in await stored(database)]
-
-
-async def labelled_and_named(database):
-    async def done():
-        return all(label and event.message.user_name for event, label in await stored(database))
-
-    await eventually(done)
-
-
+@over_both
 async def test_replayed_chat_comes_out_as_threads_and_a_scheduled_digest(
     slack, transport, room, database, sample, monkeypatch
 ):
@@ -105,10 +45,9 @@ async def test_replayed_chat_comes_out_as_threads_and_a_scheduled_digest(
     assert reply["response_type"] == "ephemeral"
     assert link in (latest := reply["blocks"][1]["text"]["text"])
     assert "column-level lineage" in latest
-    assert "Unanswered · amara · 2 messages" in latest
+    assert "New question · amara · 2 messages" in latest
 
     monkeypatch.setenv("UNBRAID_DIGEST_ENABLED", "true")
-    monkeypatch.setenv("UNBRAID_DIGEST_TIMEZONE", "UTC")
     monkeypatch.setenv("UNBRAID_DIGEST_TIME", f"{datetime.now(UTC) + timedelta(seconds=5):%H:%M:%S}")
     async with running():
         post = await slack.next_post(timeout=120)
@@ -119,6 +58,7 @@ async def test_replayed_chat_comes_out_as_threads_and_a_scheduled_digest(
     assert len(await texts(database)) == len(sample)
 
 
+@over_both
 async def test_redelivery_edits_and_deletions(slack, transport, room, ada, database):
     async with running():
         kept, gone = (slack.wrap(slack.say(room, ada, text)) for text in ("first", "regretted"))
@@ -142,24 +82,7 @@ async def test_a_reply_also_sent_to_the_channel_is_stored_once_in_its_thread(
     assert [event.message.thread for event, _ in await stored(database)] == [None, root["ts"]]
 
 
-async def test_a_message_that_cannot_be_stored_is_not_acknowledged(
-    slack, transport, room, ada, database, caplog
-):
-    def execute(statement):
-        with closing(sqlite3.connect("store.db")) as connection:
-            connection.execute(statement)
-
-    execute("CREATE TRIGGER full BEFORE INSERT ON messages BEGIN SELECT RAISE(ABORT, 'disk full'); END")
-    event = slack.wrap(slack.say(room, ada, "confidential"))
-    async with running():
-        assert not await slack.deliver(event, timeout=1)
-        await asyncio.to_thread(execute, "DROP TRIGGER full")
-        assert await slack.deliver(event, retry=1)
-    assert await texts(database) == ["confidential"]
-    assert "disk full" in caplog.text
-    assert "confidential" not in caplog.text
-
-
+@over_both
 async def test_threads_shows_only_this_channel_and_says_how_to_invite(slack, transport, room, ada, database):
     elsewhere = slack.add_channel("elsewhere", member=False)
     async with running():
@@ -185,7 +108,6 @@ async def test_forged_and_stale_requests_are_refused(slack, transport, room, ada
     assert await texts(database) == []
 
 
-@only("socket")
 async def test_socket_mode_reconnects_and_opens_no_http_route(slack, transport, room, ada, database):
     async with running():
         await slack.request_reconnect()
@@ -196,7 +118,6 @@ async def test_socket_mode_reconnects_and_opens_no_http_route(slack, transport, 
     assert await texts(database) == ["after the reconnect"]
 
 
-@only("socket")
 async def test_names_follow_renames(slack, transport, room, ada, database):
     async with running():
         await slack.deliver(slack.say(room, ada, QUESTION))
@@ -209,7 +130,6 @@ async def test_names_follow_renames(slack, transport, room, ada, database):
     assert (event.message.user_name, event.channel_name) == ("Ada L", "support")
 
 
-@only("socket")
 @pytest.mark.parametrize("variable", ["SLACK_BOT_TOKEN", "SLACK_APP_TOKEN"])
 async def test_a_refused_token_is_named(transport, monkeypatch, variable):
     monkeypatch.setenv(variable, "wrong")
@@ -217,21 +137,18 @@ async def test_a_refused_token_is_named(transport, monkeypatch, variable):
         await serve(load_settings())
 
 
-@only("socket")
-async def test_the_command_keeps_what_it_acknowledged_and_stops_cleanly(
-    slack, transport, room, ada, database
+@only("http")
+async def test_metrics_are_kept_from_whoever_reaches_the_public_routes(
+    slack, transport, room, ada, database, monkeypatch
 ):
-    for number, stop in enumerate([signal.SIGKILL, signal.SIGTERM], 1):
-        command = Path(sys.executable).with_name("unbraid")
-        process = await asyncio.create_subprocess_exec(command, "run", stderr=asyncio.subprocess.PIPE)
-        try:
-            await eventually(healthy)
-            assert await slack.deliver(slack.say(room, ada, QUESTION), timeout=60)
-            if stop == signal.SIGTERM:
-                await labelled_and_named(database)
-        finally:
-            process.send_signal(stop)
-            log = (await process.communicate())[1].decode()
-        assert len(await texts(database)) == number
-    assert process.returncode == 0
-    assert not [secret for secret in ("Traceback", "pin a package", "xoxb-", "xapp-") if secret in log]
+    async with running():
+        await slack.deliver(slack.say(room, ada, QUESTION))
+        await labelled_and_named(database)
+        status, text = await get("/metrics")
+        assert (status, "unbraid_backlog_messages 0.0" in text, room in text) == (200, True, False)
+        for headers in ({"X-Forwarded-For": "192.0.2.1"}, {"Host": "bot.example"}):
+            assert (await get("/metrics", headers))[0] == 404
+    monkeypatch.setenv("UNBRAID_METRICS_TOKEN", "sesame")
+    async with running():
+        assert (await get("/metrics"))[0] == 404
+        assert (await get("/metrics", {"Authorization": "Bearer sesame", "Host": "bot.example"}))[0] == 200

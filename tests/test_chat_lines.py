@@ -7,9 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bot.errors import UnbraidError
-from bot.events import ChannelKey, Posted, storable
-from bot.files.channels import read_channels
-from bot.files.chat_lines import MAX_LINE_BYTES, ChatLine, chat_line, read_events
+from bot.events import ChannelKey, Posted, Reaction, storable
+from bot.files.channels import channels_in
+from bot.files.chat_lines import MAX_LINE_BYTES, ChatLine, chat_line
+from bot.files.sources import read_events
 from disentangle import Message
 from tests.helpers import seeded
 
@@ -77,7 +78,7 @@ def test_a_bad_line_is_named_with_its_cause(read, content, cause):
 
 def test_channels_are_sorted_by_time_and_ties_keep_file_order(tmp_path):
     (tmp_path / "f").write_bytes(line(id="b") + line(id="a") + line(id="early", ts="2026-03-10T08:00:00Z"))
-    (events,) = read_channels(tmp_path / "f").values()
+    (events,) = channels_in(read_events(tmp_path / "f")).values()
     assert [event.message.id for event in events] == ["early", "b", "a"]
 
 
@@ -94,7 +95,7 @@ optional = st.none() | texts
         st.builds(Message, texts, texts, texts, times, optional, optional, st.booleans(), optional),
         st.none() | times,
         st.booleans(),
-        st.none() | st.just([{"name": "tada", "users": ["U1"]}]),
+        st.sampled_from([(), (Reaction("tada", "U1"), Reaction("tada", "U2"))]),
         optional,
     )
 )

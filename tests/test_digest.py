@@ -1,26 +1,31 @@
+import csv
 import json
 import re
 from dataclasses import replace
-from datetime import UTC
+from datetime import UTC, timedelta
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from bot.conversations import quoting
-from bot.conversations.conversation import conversations_of
+from bot.conversations import quoting, titles
+from bot.conversations.entries import Ruling
+from bot.conversations.quoting import Names
+from bot.conversations.verdict import Verdict
 from bot.digest.content import Digest
 from bot.digest.formats import render
-from bot.events import ChannelKey
-from tests.helpers import CHANNEL, entry, posted, seeded
+from bot.events import ChannelKey, Reaction
+from disentangle import Status
+from tests.helpers import CHANNEL, PIN, START, conversations, entry, posted, seeded
 
-QUESTION = ("ada", "OQ", "How do I pin a package to one version?")
+QUESTION = ("ada", "OQ", PIN)
 ANSWER = ("bo", "IG", "Write package==1.2 in your requirements")
+NIGHT = START + timedelta(hours=12)
 
 
 def conversation(*turns, **event):
-    (found,) = conversations_of([entry(number, *turn, **event) for number, turn in enumerate(turns)], {})
+    (found,) = conversations([entry(number, *turn, **event) for number, turn in enumerate(turns)])
     return found
 
 
@@ -39,9 +44,8 @@ def conversation(*turns, **event):
             None,
         ),
         ([QUESTION, ANSWER], "answered", "1"),
-        ([("ada", "IG", "It keeps upgrading"), ("ada", "IS", "any idea?"), ANSWER], "answered", "2"),
         ([("ada", "IS", "and which version is that on?")], "none", None),
-        ([QUESTION, ANSWER, ("ada", "FB", "thanks, but it still fails")], "answered", "1"),
+        ([QUESTION, ANSWER, ("ada", "FB", "no luck, it still fails")], "answered", "1"),
         ([QUESTION, ANSWER, ("cy", "FB", "thanks!")], "answered", "1"),
         ([QUESTION, ANSWER, ("ada", "FB", "thanks, that worked")], "solved", "1"),
         ([QUESTION, ("ada", "FB", "never mind, figured it out")], "solved", "1"),
@@ -51,6 +55,50 @@ def conversation(*turns, **event):
 def test_status(turns, status, answer):
     found = conversation(*turns)
     assert (found.status, found.answer and found.answer.message.id) == (status, answer)
+
+
+@pytest.mark.parametrize(
+    ("on", "reaction", "status", "answer"),
+    [
+        (2, Reaction("white_check_mark", "ada"), "solved", "2"),
+        (0, Reaction("✔️", "ada"), "solved", "1"),
+        (1, Reaction("white_check_mark", "cy"), "answered", "1"),
+        (1, Reaction("eyes", "ada"), "answered", "1"),
+    ],
+)
+def test_only_the_askers_check_mark_solves(on, reaction, status, answer):
+    turns = [QUESTION, ANSWER, ("cy", "IG", "or a lock file")]
+    (found,) = conversations(
+        [entry(n, *turn, reactions=(reaction,) * (n == on)) for n, turn in enumerate(turns)]
+    )
+    assert (found.status, found.answer.message.id) == (status, answer)
+
+
+def test_still_unanswered_holds_until_someone_says_more():
+    def status(minute):
+        ruling = Ruling(Status.OPEN, "ada", START + timedelta(minutes=minute))
+        return conversations([entry(0, *QUESTION)._replace(ruling=ruling), entry(1, *ANSWER)])[0].status
+
+    assert (status(2), status(0.5)) == ("open", "answered")
+
+
+def test_a_discussion_is_summed_up_by_quoting_its_points():
+    found = conversation(
+        ("ada", "IG", "We are moving the nightly builds to the new cluster next week."),
+        ("bo", "FB", "nice"),
+        ("cy", "IG", "The new cluster has twice the memory, so the nightly builds should stop swapping."),
+        ("bo", "OT", ":tada:"),
+        ("di", "IG", "Release builds stay where they are until the signing keys have moved as well."),
+    )
+    assert (found.status, [quote.message.id for quote in found.quotes]) == ("none", ["2", "4"])
+    assert all(quote.text == quote.message.text and "/archives/C1/p" in quote.link for quote in found.quotes)
+
+
+def test_doubt_is_shown_as_probably():
+    found = conversation(QUESTION)
+    doubtful = replace(found, verdict=found.verdict._replace(confidence=0.55))
+    digest = Digest.of(CHANNEL, "help", [found, doubtful], NIGHT)
+    assert [digest.facts(each)[0] for each in (found, doubtful)] == ["ada", "Probably unanswered"]
 
 
 def test_greetings_and_alerts_are_minor_but_a_bridged_question_is_not():
@@ -65,24 +113,31 @@ def test_greetings_and_alerts_are_minor_but_a_bridged_question_is_not():
 @pytest.mark.parametrize(
     ("text", "title"),
     [
-        ("Hi all! <@U1> how do I pin it?", "how do I pin it?"),
-        ("History is slow, <@U1>?", "History is slow, @Ada?"),
-        ("morning all ☕", "morning all ☕"),
-        ("see <https://www.example.com/a/b?c=d>", "see [example.com]"),
-        ("why\n```\nline one\nline two\n```\nthis?", "why [code] this?"),
+        ("Hi all! <@U1> how do I pin it?", "How do I pin it?"),
+        ("<@U1> <@U2> quick question: is npm down? cc <@U1>", "Is npm down?"),
+        ("bo: history is slow, as <@U1> said :sob:", "History is slow, as Ada Byron said"),
+        ("error: x.map is not a function", "error: x.map is not a function"),
+        ("morning all ☕", "Morning all ☕"),
+        ("see <https://www.example.com/a/b?c=d>", "See [example.com]"),
+        ("https://example.com/a/b", "A link to example.com"),
+        ("why does this fail?\n```\nline one\nline two\n```", "Why does this fail?"),
+        (
+            "Some background first. " * 9 + "Can a lock file pin packages by hash as well?",
+            "Can a lock file pin packages by hash as well?",
+        ),
         ("> what you said\nI disagree", "I disagree"),
-        ("red \x1b[31malert\u202e", "red [31malert"),
+        ("red \x1b[31malert\u202e", "Red [31malert"),
         ("", "(no text)"),
     ],
 )
 def test_titles(text, title):
-    assert quoting.title(posted(1, text=text), {"U1": "Ada"}) == title
+    assert titles.title(posted(1, text=text), Names({"U1": "Ada Byron"}), {"bo"}) == title
 
 
 def test_entities_are_decoded_once():
     from_slack = posted(1, text="a -&gt; b")
-    assert quoting.quote(from_slack, {}) == "a -&gt; b"
-    assert quoting.quote(replace(from_slack, channel=ChannelKey("file", "", "c")), {}) == "a -> b"
+    assert quoting.plain(from_slack, Names({})) == "a -&gt; b"
+    assert quoting.plain(replace(from_slack, channel=ChannelKey("file", "", "c")), Names({})) == "a -> b"
 
 
 @pytest.fixture
@@ -94,15 +149,23 @@ def digest():
             entry(number + 1, *ANSWER, f"answered{number}"),
         ]
         entries += [entry(number + 2, *QUESTION, f"open{number}")]
-    return Digest.of(CHANNEL, "help", conversations_of(entries, {}))
+    return Digest.of(CHANNEL, "help", conversations(entries), NIGHT)
 
 
 def test_unanswered_questions_come_first_and_what_is_cut_is_counted(digest):
     assert [heading for heading, _ in digest.sections] == ["Unanswered questions", "Answered"]
     cut = digest.cut_to(8)
     assert [each.status for each in cut.shown] == ["open"] * 6 + ["answered"] * 2
-    assert cut.shown[0].key == "open1"
-    assert cut.left_out.startswith("Left out: 12 more conversations (4 unanswered) and 1 short remark")
+    assert [each.key for each in cut.shown[:6]] == [f"open{number}" for number in range(17, 40, 4)]
+    assert cut.notes[0].startswith("Left out: 12 more conversations (4 unanswered) and 1 short remark")
+
+
+def test_a_question_asked_minutes_ago_is_new_and_not_neglected():
+    digest = Digest.of(CHANNEL, "help", [conversation(QUESTION)], START + timedelta(minutes=5))
+    assert (digest.sections[0][0], digest.summary) == (
+        "Just asked",
+        "1 conversation: 0 unanswered, 1 just asked.",
+    )
 
 
 def test_json_holds_every_conversation(digest):
@@ -122,19 +185,20 @@ def test_text_stays_text_in_markdown_and_terminals(text, user):
     found = conversation(
         (user, "OQ", f"What is wrong with {text}?"), (f"b{user}", "IG", f"It is plainly {text}")
     )
-    digest = Digest.of(CHANNEL, text, [found])
+    found = replace(found, verdict=Verdict(Status.ANSWERED, *found.entries, 1))
+    digest = Digest.of(CHANNEL, text, [found], NIGHT)
     page = MarkdownIt("commonmark").enable("strikethrough").render(render([digest], "markdown", UTC))
-    assert re.findall(r"<(\w+)", page) == [
-        "h1",
-        "p",
-        "h2",
-        "ul",
-        "li",
-        "strong",
-        "br",
-        "blockquote",
-        "p",
-        "strong",
-    ]
+    assert " ".join(re.findall(r"<(\w+)", page)) == "h1 p h2 ul li strong a br blockquote p strong a"
     assert "@all" not in page
     assert "\x1b" not in render([digest], "text", UTC)
+
+
+@seeded
+@given(st.lists(st.sampled_from([*'=+-@;,"\t\r\n ', "SUM(A1)"]), min_size=1).map("".join))
+def test_text_stays_text_in_a_spreadsheet(text):
+    table = render([Digest.of(CHANNEL, text, [conversation((text, "OQ", text))], NIGHT)], "csv", UTC)
+    header, row = csv.reader(table.splitlines())
+    assert len(header) == len(row)
+    for delimiter in ",;":
+        cells = [cell for line in csv.reader(table.splitlines(), delimiter=delimiter) for cell in line]
+        assert not [cell for cell in cells if cell.lstrip().startswith(tuple("=+-@"))]

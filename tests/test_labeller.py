@@ -3,14 +3,27 @@ from dataclasses import replace
 from datetime import timedelta
 
 import pytest
+import torch
 from sqlalchemy import select
 
-from bot import labeller as labeller_module
+from bot import metrics, models
 from bot.events import Deleted
-from bot.labeller import CONTEXT, UNFROZEN
+from bot.labelling import reader, worker
+from bot.labelling.reader import CONTEXT, UNFROZEN
 from bot.store import tables
 from disentangle.stream import Stream
-from tests.helpers import channels, groups, posted, repeated, store, stored_labels
+from tests.helpers import (
+    CHANNEL,
+    channels,
+    eventually,
+    groups,
+    on_both,
+    posted,
+    repeated,
+    store,
+    stored,
+    stored_labels,
+)
 
 
 @pytest.fixture
@@ -41,12 +54,12 @@ async def test_each_message_is_encoded_once_across_arrivals_restarts_and_settlin
     labels = await settle(database, labeller)
     assert len(encoded) == sum(not event.message.system for event in sample)
     assert groups(labels) == groups(model.label(event.message for event in sample))
-    async with database.reading() as connection:
-        assert set(await connection.scalars(select(tables.labels.c.model))) == {model.version}
+    with database.reading() as connection:
+        assert set(connection.scalars(select(tables.labels.c.model))) == {model.version}
 
 
 async def test_a_new_message_never_reruns_a_long_channel(database, new_labeller, sample, reads):
-    *backlog, first, second = repeated(sample, 6)
+    *backlog, first, second = repeated(sample, 7)
     await store(database, *backlog)
     before = await settle(database, new_labeller())
     reads.clear()
@@ -54,14 +67,16 @@ async def test_a_new_message_never_reruns_a_long_channel(database, new_labeller,
     for event in (first, second):
         await store(database, event)
         await restarted.step()
-    assert reads == [CONTEXT + UNFROZEN + 1, 1]
-    assert (await stored_labels(database))[: len(before) - UNFROZEN] == before[:-UNFROZEN]
+    after = await settle(database, restarted)
+    assert reads == [CONTEXT, UNFROZEN + 1, 1, 1, UNFROZEN + 1]
+    assert after[: len(before) - UNFROZEN] == before[:-UNFROZEN]
 
 
+@on_both
 async def test_a_backlog_is_settled_in_batches_as_a_file_would_be(
     database, new_labeller, model, sample, monkeypatch
 ):
-    monkeypatch.setattr(labeller_module, "_BATCH", 170)
+    monkeypatch.setattr(reader, "_BATCH", 170)
     events = repeated(sample, 3)
     await store(database, *events)
     assert groups(await settle(database, new_labeller())) == groups(model.label(e.message for e in events))
@@ -75,7 +90,7 @@ async def test_live_labels_are_settled_once_the_channel_is_quiet(
         await store(database, event)
         await labeller.step()
     live = await stored_labels(database)
-    monkeypatch.setattr(labeller_module, "SETTLE_AFTER_SECONDS", 0)
+    monkeypatch.setattr(worker, "SETTLE_AFTER_SECONDS", 0)
     assert await labeller.step()
     assert not await labeller.step()
     settled = await stored_labels(database)
@@ -83,6 +98,7 @@ async def test_live_labels_are_settled_once_the_channel_is_quiet(
     assert groups(settled) == groups(model.label(event.message for event in sample[:30]))
 
 
+@on_both
 async def test_a_late_message_is_labelled_in_its_place(database, new_labeller, model, sample):
     labeller = new_labeller()
     await store(database, *sample[:3], *sample[4:30])
@@ -129,6 +145,7 @@ async def test_a_reply_finds_its_thread_beyond_the_window(database, new_labeller
     assert (await settle(database, new_labeller()))[-1].conversation == key
 
 
+@on_both
 async def test_two_labellers_do_not_overwrite_each_other(database, new_labeller, model, sample):
     labellers = new_labeller(), new_labeller()
     for event in sample[:25]:
@@ -137,16 +154,96 @@ async def test_two_labellers_do_not_overwrite_each_other(database, new_labeller,
     assert groups(await settle(database, labellers[0])) == groups(model.label(e.message for e in sample[:25]))
 
 
-async def test_a_failing_channel_leaves_the_others_alone_and_its_text_out_of_the_log(
-    database, new_labeller, model, monkeypatch, caplog
+@on_both
+async def test_a_message_that_breaks_the_model_is_set_aside_and_its_channel_carries_on(
+    database, new_labeller, model, sample, monkeypatch, caplog
 ):
-    def encode(texts, real=model.encoder.encode):
-        return real(texts) if "pin" in texts[0] else int(texts[0])
+    secret = "confidential"
 
-    monkeypatch.setattr(model.encoder, "encode", encode)
-    broken = posted(1, text="confidential")
-    await store(database, replace(broken, channel=broken.channel._replace(id="C2")), posted(1))
-    await new_labeller().step()
-    assert [label is not None for label in await stored_labels(database)] == [False, True]
-    assert "Could not label C2" in caplog.text
+    def encode(texts, real=model.encoder.start):
+        return int(secret) if secret in texts else real(texts)
+
+    monkeypatch.setattr(model.encoder, "start", encode)
+    events, counted = list(sample[:12]), metrics.SET_ASIDE._value.get()
+    events[5] = replace(events[5], message=replace(events[5].message, text="confidential"))
+    await store(database, *events)
+    labels = await settle(database, new_labeller())
+    assert [label.confidence > 0 for label in labels] == [number != 5 for number in range(12)]
+    assert metrics.SET_ASIDE._value.get() == counted + 1
+    assert "Set aside" in caplog.text
     assert "confidential" not in caplog.text
+
+
+async def test_a_broken_model_gets_no_message_set_aside(database, new_labeller, model, monkeypatch):
+    await store(database, posted(1))
+    with monkeypatch.context() as broken:
+        broken.setattr(model.encoder, "start", lambda texts: 1 / 0)
+        await new_labeller().step()
+    assert (await settle(database, new_labeller()))[0].confidence > 0
+
+
+@on_both
+async def test_a_gpu_that_runs_out_of_memory_is_left_for_the_cpu(database, new_labeller, model, monkeypatch):
+    class FullGpu:
+        device, encoder = torch.device("cuda"), model.encoder
+
+        def stream(self):
+            raise torch.OutOfMemoryError
+
+    monkeypatch.setattr(models, "load_model", lambda chosen: model if chosen.device == "cpu" else FullGpu())
+    await store(database, posted(1))
+    labeller = new_labeller()
+    while await labeller.step():
+        pass
+    assert all(await stored_labels(database))
+
+
+@on_both
+async def test_a_flooded_channel_does_not_starve_the_rest(database, new_labeller, sample, monkeypatch):
+    monkeypatch.setattr(reader, "_BATCH", 80)
+    await store(database, *sample, posted(1))
+    await new_labeller().step()
+    *flood, quiet = sorted(await stored(database), key=lambda pair: pair[0].channel == CHANNEL)
+    assert quiet[1]
+    assert not flood[-1][1]
+
+
+@pytest.mark.parametrize("flood", ["alerts", "thread"])
+async def test_an_answer_finds_its_question_across_a_flood_and_a_restart(database, new_labeller, flood):
+    noise = [
+        posted(n, "monitor", "Check passed", 2 + n / 100)
+        if flood == "alerts"
+        else posted(n, f"fan{n % 40}", "Congratulations!", 2 + n / 100, thread="2")
+        for n in range(3, 900)
+    ]
+    await store(database, posted(1), posted(2, "cy", "We have shipped the new website today."), *noise)
+    await settle(database, new_labeller())
+    await store(database, posted(900, "bo", "ada: to pin the package, write == and the version", 180))
+    first, *_, last = await settle(database, new_labeller())
+    assert last.conversation == first.conversation
+
+
+@on_both
+async def test_another_encoder_never_gets_the_old_vectors(
+    database, new_labeller, model, sample, encoded, monkeypatch
+):
+    await store(database, *sample[:9])
+    await settle(database, new_labeller())
+    encoded.clear()
+    monkeypatch.setattr(model.encoder, "version", "another")
+    await store(database, sample[9])
+    await settle(database, new_labeller())
+    assert len(encoded) == sum(not event.message.system for event in sample[:10])
+
+
+@pytest.mark.postgres
+@pytest.mark.parametrize("database_url", ["postgresql"], indirect=True)
+async def test_a_channel_has_one_labeller_until_that_one_is_gone(database, new_labeller):
+    first, second = new_labeller(), new_labeller()
+    await store(database, posted(1))
+    assert await first.step()
+    await store(database, posted(2))
+    assert not await second.step()
+    first.close()
+    await eventually(second.step)
+    assert all(await stored_labels(database))

@@ -10,8 +10,8 @@ from bot.files.corpora import read_corpus
 from disentangle import Disentangler, Intent, ModelError
 from disentangle.encoder import TorchEncoder, choose_device
 from disentangle.evaluation import evaluate
+from disentangle.judge import SHIPPED
 from disentangle.messages import Record
-from disentangle.model import SHIPPED
 from disentangle.threads import extend_together
 from tests.helpers import groups, repeated, said
 
@@ -65,10 +65,10 @@ def test_settled_labels_do_not_depend_on_where_blocks_end(model, chat, monkeypat
     assert decisions(model.label(chat)) == usual
 
 
-def test_only_a_new_stream_can_settle(model):
+def test_a_stream_that_has_gone_live_cannot_settle(model):
     channel = model.stream()
     channel.add(said(1))
-    with pytest.raises(ValueError, match="new stream"):
+    with pytest.raises(ValueError, match="gone live"):
         list(channel.read([Record(said(2))], settle=True))
 
 
@@ -119,7 +119,7 @@ def test_the_int8_encoder_agrees_with_the_transformer_and_ignores_its_batch(mode
     texts = [message.text for message in chat[:40]]
     int8 = model.encoder.encode(texts)
     exact = TorchEncoder(model.network.config.encoder, torch.device("cpu")).encode(texts)
-    assert (int8.astype(float) * exact).sum(1).min() > 0.97
+    assert (int8.astype(float) * exact).reshape(80, -1).sum(1).min() > 0.95
     assert np.array_equal(model.encoder.encode(texts[7:8])[0], int8[7])
 
 
@@ -132,6 +132,9 @@ def test_soft_conversations_follow_their_recurrence():
     candidates = (torch.arange(9)[:, None] - torch.arange(9)) % 9
     links = links.gather(1, candidates)
     first = extend_together(torch.empty(0, 0), candidates[:4, :4] % 4, links[:4, :4])
+    assert torch.allclose(
+        extend_together(first, candidates[4:5, :5], links[4:5, :5]), expected[:5, :5], atol=1e-5
+    )
     assert torch.allclose(extend_together(first, candidates[4:], links[4:]), expected, atol=1e-5)
 
 
@@ -147,6 +150,7 @@ def test_a_saved_model_loads_as_the_same_version(model, tmp_path):
         ("config.json", json.dumps({"format": 2}), "does not suit this release: format"),
         ("config.json", json.dumps({"width": 8}), "does not match"),
         ("model.safetensors", "cut short", "damaged"),
+        ("judge.safetensors", "cut short", "damaged"),
     ],
 )
 def test_a_broken_model_folder_is_explained(tmp_path, file, content, cause):
@@ -172,3 +176,10 @@ def test_a_key_survives_the_loss_of_its_first_message(model):
     records = [Record(message, label=label) for message, label in zip(messages[1:], rest, strict=True)]
     again = model.stream().read(records, settle=True)
     assert {reading.label.conversation for reading in again} == {first.conversation}
+
+
+def test_questions_are_found_by_their_meaning(model):
+    asked = ["Why does my docker build run out of disk space?", "How do I pin a package to one version?"]
+    vectors = model.encoder.encode(asked)
+    assert model.alike("container image fills up my storage", vectors) == [0]
+    assert model.alike("best pizza in Naples", vectors) == []

@@ -35,7 +35,8 @@ def test_the_demo_runs_from_a_built_wheel(tmp_path):
     modules = {
         path.relative_to(ROOT).as_posix()
         for top in ("bot", "disentangle")
-        for path in (ROOT / top).rglob("*.py")
+        for path in (ROOT / top).rglob("*")
+        if path.is_file() and path.suffix != ".pyc"
     }
     assert modules <= packed
     script = "import bot.cli, bot.migrations; print(bot.migrations.__file__); bot.cli.main(['demo'])"
@@ -52,7 +53,8 @@ def test_the_demo_runs_from_a_built_wheel(tmp_path):
             ["bot", "sqlalchemy", "slack_sdk", "transformers", "disentangle.training"],
         ),
         ("import bot.cli; bot.cli.main(['export'], standalone_mode=False)", ["torch", "slack_sdk"]),
-        ("import bot.commands, bot.digest.formats, bot.digest.scheduler", ["bot.slack", "slack_sdk"]),
+        ("import bot.cli; bot.cli.main(['manifest'], standalone_mode=False)", ["torch", "sqlalchemy"]),
+        ("import bot.commands.desk, bot.digest.formats, bot.jobs", ["torch", "slack_sdk", "nio"]),
     ],
 )
 def test_each_layer_imports_only_what_it_needs(model, script, absent):

@@ -1,19 +1,21 @@
+from dataclasses import replace
 from datetime import date
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bot.commands import Listing
-from bot.conversations.conversation import conversations_of
+from bot.commands.browsing import PAGE
+from bot.commands.replies import Home, Listing, Page, Untangled
+from bot.commands.requests import MAX_TYPED
 from bot.digest.content import Digest
 from bot.events import Deleted
+from bot.slack import render, views
 from bot.slack.markup import escape, to_plain
-from bot.slack.render import Renderer
 from bot.slack.translate import Identity, translate
 from tests.fake_slack import pings
-from tests.fake_slack.blocks import check_message
-from tests.helpers import CHANNEL, START, entry, seeded
+from tests.fake_slack.blocks import check_message, check_view
+from tests.helpers import CHANNEL, START, conversations, entry, seeded
 
 US = Identity("T0FAKE", "U0BOT", "B0FAKE", "https://example-team.slack.com/")
 TS = "1773133200.000100"
@@ -122,11 +124,20 @@ def test_escaping_round_trips(text):
 def test_every_post_and_reply_is_valid_and_pings_nobody(text, name, count):
     entries = [entry(n, "U1", "OQ", f"Can anyone explain {text}?", str(n)) for n in range(count)]
     entries += [entry(count + n, "U2", "IG", f"It means this: {text}", str(n)) for n in range(0, count, 2)]
-    found = conversations_of(entries, {"U1": name, "U2": name})
-    renderer = Renderer(US.url, CHANNEL, START)
-    post = renderer.digest(Digest.of(CHANNEL, name, found), date(2026, 3, 10))
-    for payload in (post, renderer.listing(Listing(found, 3))):
+    found = conversations(
+        [each._replace(event=replace(each.event, workspace_url=US.url)) for each in entries], U1=name, U2=name
+    )
+    post = render.digest(Digest.of(CHANNEL, name, found, START), date(2026, 3, 10), "/threads")
+    listing = Listing(
+        text[:MAX_TYPED], Page.of(found, 0, PAGE), text[:MAX_TYPED], True, written={found[0]: text[:300]}
+    )
+    for payload in (post, render.reply(listing, "C1", START)):
         check_message(payload)
         assert not pings(payload)
         assert "/archives/C1/p" in str(payload)
     assert count < 70 or "more conversations" in str(post)
+    quotes = Page.of([found[0].quote(each, 400) for each in found[0].entries], 0, 15)
+    home = Home(found[:10], [(name[:80], "off")], "")
+    for view in (views.modal(Untangled(found[0], quotes, True, found[1:6]), START), views.home(home, START)):
+        check_view(view)
+        assert not pings(view)

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from bot.cli import chat, digest, model, run
+from bot.cli import digest, label, model, run, setup, store
 from bot.cli.options import config_option
 from bot.errors import UnbraidError
 from disentangle import ModelError
@@ -27,10 +27,14 @@ class _Commands(click.Group):
     commands=[
         run.demo,
         run.run,
-        chat.label,
-        chat.import_,
-        chat.export,
+        label.label,
         digest.digest,
+        store.import_,
+        store.export,
+        store.forget,
+        store.backup,
+        setup.manifest,
+        setup.doctor,
         model.train,
         model.evaluate,
     ],

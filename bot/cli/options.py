@@ -7,9 +7,12 @@ from typing import TYPE_CHECKING
 import click
 
 if TYPE_CHECKING:
-    from bot.settings import Settings
+    from contextlib import AbstractContextManager
 
-FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+    from bot.settings import Settings
+    from bot.store.database import Database
+
+FILE = click.Path(exists=True, path_type=Path)
 
 
 def _remember(context: click.Context, option: click.Parameter, path: Path | None) -> None:
@@ -22,6 +25,13 @@ config_option = _setting(
     "--config", metavar="FILE", help="The settings file. [default: config.toml, if present]"
 )
 model_option = _setting("--model", metavar="DIR", help="A model folder to use instead of the configured one.")
+channel_option = click.option(
+    "--channel",
+    "wanted",
+    multiple=True,
+    metavar="NAME",
+    help="Only this channel. Can be repeated. An export's private channels are read only if named.",
+)
 
 
 def settings() -> "Settings":
@@ -32,3 +42,9 @@ def settings() -> "Settings":
     loaded = load_settings(given.get("config"))
     loaded.model.folder = given.get("model", loaded.model.folder)
     return loaded
+
+
+def database() -> "AbstractContextManager[Database]":
+    from bot.store.database import open_database
+
+    return open_database(settings().database_url.get_secret_value())

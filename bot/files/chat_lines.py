@@ -6,13 +6,14 @@ from codecs import BOM_UTF8
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from functools import partial
+from itertools import groupby
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, HttpUrl, ValidationError
 
 from bot.errors import UnbraidError
-from bot.events import FILE_PLATFORM, ChannelKey, Posted, storable
+from bot.events import FILE_PLATFORM, ChannelKey, Posted, Reaction, storable
 from bot.files.opening import open_bytes
 from disentangle import Label, Message
 
@@ -42,6 +43,11 @@ _Name = Annotated[Text, Field(min_length=1)]
 _Time = Annotated[datetime, BeforeValidator(_as_time), AfterValidator(_in_utc)]
 
 
+class _Reactions(BaseModel):
+    name: _Name
+    users: list[Text] = []
+
+
 class ChatLine(BaseModel):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
@@ -55,7 +61,8 @@ class ChatLine(BaseModel):
     system: bool | None = None
     platform: Text | None = None
     workspace: Text | None = None
-    reactions: Any = None
+    reactions: list[_Reactions] | None = None
+    workspace_url: HttpUrl | None = None
     user_name: Text | None = None
     channel_name: Text | None = None
     edited: _Time | None = None
@@ -67,15 +74,17 @@ class ChatLine(BaseModel):
         message = Message(
             self.id, self.user, self.text or "", self.ts, thread, reply_to, bool(self.system), name
         )
+        reactions = tuple(Reaction(each.name, user) for each in self.reactions or () for user in each.users)
+        url = str(self.workspace_url) if self.workspace_url else None
         return Posted(
-            channel, message, self.edited, bool(self.bot), self.reactions, self.channel_name or None
+            channel, message, self.edited, bool(self.bot), reactions, self.channel_name or None, url
         )
 
 
 _Line = TypeVar("_Line", bound=ChatLine)
 
 
-def read_events(path: Path) -> Iterator[Posted]:
+def read_chat_lines(path: Path) -> Iterator[Posted]:
     return (line.event() for line in read_lines(path, ChatLine))
 
 
@@ -104,13 +113,16 @@ def chat_line(event: Posted, label: Label | None) -> str:
         "thread": message.thread,
         "reply_to": message.reply_to,
         "system": message.system,
-        "reactions": event.reactions,
+        "reactions": [
+            {"name": name, "users": [reaction.user for reaction in alike]}
+            for name, alike in groupby(event.reactions, lambda reaction: reaction.name)
+        ],
         "user_name": message.user_name,
-        "channel_name": event.channel_name,
+        "workspace_url": event.workspace_url,
         "edited": event.edited_at and timestamp(event.edited_at),
         "bot": event.from_bot,
     }
-    line = place_of(event.channel)
+    line = place_of(event)
     line |= {"id": message.id, "ts": timestamp(message.time), "user": message.user, "text": message.text}
     line |= {key: value for key, value in optional.items() if value}
     if label:
@@ -119,15 +131,19 @@ def chat_line(event: Posted, label: Label | None) -> str:
     return _json_line(line)
 
 
-def label_line(channel: ChannelKey, label: Label) -> str:
+def label_line(event: Posted, label: Label) -> str:
     fields = {name: getattr(label, name) for name in Label.__match_args__}
-    return _json_line(place_of(channel) | fields)
+    return _json_line(place_of(event) | fields)
 
 
-def place_of(channel: ChannelKey) -> dict[str, Any]:
-    if (channel.platform, channel.workspace) == (FILE_PLATFORM, ""):
-        return {"channel": channel.id}
-    return {"platform": channel.platform, "workspace": channel.workspace, "channel": channel.id}
+def place_of(event: Posted) -> dict[str, Any]:
+    channel = event.channel
+    place: dict[str, Any] = {
+        "platform": channel.platform != FILE_PLATFORM and channel.platform,
+        "workspace": channel.workspace,
+    }
+    place |= {"channel": channel.id, "channel_name": event.channel_name}
+    return {key: value for key, value in place.items() if value}
 
 
 def timestamp(time: datetime) -> str:

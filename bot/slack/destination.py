@@ -1,50 +1,82 @@
-"""Posts digests to Slack."""
+"""Posts to Slack."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import UTC, date, datetime
-
-from slack_sdk.web.async_client import AsyncWebClient
+from datetime import date, datetime
+from typing import Any
 
 from bot.digest.content import Digest
-from bot.digest.posting import ChannelClosed, PostRefused
+from bot.digest.destination import ChannelClosed, PostGone, PostRefused
 from bot.events import ChannelKey
+from bot.slack import render
 from bot.slack.client import SlackError, calling_slack
-from bot.slack.render import Renderer
-from bot.slack.translate import PLATFORM, Identity, Payload
+from bot.slack.directory import Directory
+from bot.slack.installations import Installations
+from bot.slack.links import PLATFORM
+from bot.slack.markup import escape
+from bot.slack.translate import Payload, ts_of
 
-_CLOSED = ("not_in_channel", "channel_not_found", "is_archived")
+_CLOSED = ("not_in_channel", "channel_not_found", "is_archived", "is_inactive")
+_UNMENDABLE = ("cant_update_message", "edit_window_closed")
+_SILENT: dict[str, Any] = {"parse": "none", "unfurl_links": False, "unfurl_media": False}
 
 
 class SlackDestination:
     platform = PLATFORM
 
-    def __init__(self, client: AsyncWebClient, identity: Identity) -> None:
-        self._client, self._identity = client, identity
-        self.workspace = identity.workspace
+    def __init__(self, installations: Installations, directory: Directory) -> None:
+        self._installations, self._directory = installations, directory
+
+    async def workspaces(self) -> list[str]:
+        return await self._installations.workspaces()
+
+    async def refresh(self, channel: ChannelKey) -> None:
+        await self._directory.refresh(channel)
+
+    async def has_outsiders(self, channel: ChannelKey) -> bool:
+        return await self._directory.has_outsiders(channel)
+
+    async def say(self, channel: ChannelKey, text: str) -> None:
+        client = await self._installations.client(channel.workspace)
+        with calling_slack("the post"):
+            await client.chat_postMessage(channel=channel.id, text=escape(text), **_SILENT)
 
     async def post(self, digest: Digest, day: date) -> str:
-        content = Renderer(self._identity.url, digest.channel, datetime.now(UTC)).digest(digest, day)
         with _in_channel("the post"):
-            posted = await self._client.chat_postMessage(
-                channel=digest.channel.id,
-                metadata=_marker(day),
-                parse="none",
-                unfurl_links=False,
-                unfurl_media=False,
-                **content,
+            client = await self._installations.client(digest.channel.workspace)
+            posted = await client.chat_postMessage(
+                channel=digest.channel.id, metadata=_marker(day), **_SILENT, **self._content(digest, day)
             )
         return str(posted["ts"])
 
     async def find_post(self, channel: ChannelKey, day: date, since: datetime) -> str | None:
         with _in_channel("the channel's history"):
-            async for page in await self._client.conversations_history(
-                channel=channel.id, oldest=f"{since.timestamp():.6f}", include_all_metadata=True, limit=200
+            client = await self._installations.client(channel.workspace)
+            identity = await self._installations.identity(channel.workspace)
+            async for page in await client.conversations_history(
+                channel=channel.id, oldest=ts_of(since), include_all_metadata=True, limit=200
             ):
                 for message in page["messages"]:
-                    if self._identity.wrote(message) and message.get("metadata") == _marker(day):
+                    if identity and identity.wrote(message) and message.get("metadata") == _marker(day):
                         return str(message["ts"])
         return None
+
+    async def mend(self, post_id: str, digest: Digest, day: date) -> str:
+        with _in_channel("the mending of a post"):
+            client, post = await self._installations.client(digest.channel.workspace), digest.channel.id
+            try:
+                with calling_slack("the mending of a post"):
+                    await client.chat_update(
+                        channel=post, ts=post_id, parse="none", **self._content(digest, day)
+                    )
+            except SlackError as error:
+                if error.code not in _UNMENDABLE:
+                    raise
+                await client.chat_delete(channel=post, ts=post_id)
+        return post_id
+
+    def _content(self, digest: Digest, day: date) -> Payload:
+        return render.digest(digest, day, self._directory.command)
 
 
 def _marker(day: date) -> Payload:
@@ -60,4 +92,6 @@ def _in_channel(what: str) -> Iterator[None]:
     except SlackError as error:
         if error.code is None:
             raise
+        if error.code == "message_not_found":
+            raise PostGone(str(error)) from None
         raise (ChannelClosed if error.code in _CLOSED else PostRefused)(str(error)) from None

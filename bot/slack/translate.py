@@ -5,16 +5,16 @@ from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from bot.events import ChannelKey, Deleted, Posted, storable
+from bot.events import ChannelKey, Deleted, Posted, Reaction, storable
+from bot.slack.links import PLATFORM
 from bot.slack.markup import to_plain
 from disentangle import Message
-
-PLATFORM = "slack"
 
 Payload = dict[str, Any]
 
 _NOTICES = ("channel_", "group_", "bot_add", "bot_remove", "pinned_item", "unpinned_item", "reminder_add")
 _EPOCH = datetime.fromtimestamp(0, UTC)
+_LAST_SECOND = 10**11
 _CONTENT = ("pretext", "title", "text", "value", "fields", "elements", "blocks")
 
 
@@ -24,7 +24,7 @@ class Identity(NamedTuple):
     workspace: str
     user: str
     bot: str | None
-    url: str
+    url: str | None
 
     def wrote(self, message: Payload) -> bool:
         return message.get("user") == self.user or (
@@ -39,7 +39,7 @@ def translate(event: Payload, identity: Identity) -> Posted | Deleted | None:
     channel = ChannelKey(PLATFORM, identity.workspace, event["channel"])
     match event.get("subtype"):
         case "message_deleted":
-            return Deleted(channel, event["deleted_ts"])
+            return Deleted(channel, storable(event["deleted_ts"]))
         case "message_changed" | "message_replied":
             message = event["message"]
         case _ if event.get("hidden"):
@@ -61,20 +61,34 @@ def translate(event: Payload, identity: Identity) -> Posted | Deleted | None:
     user, name = _speaker(message)
     thread = message.get("thread_ts")
     said = Message(
-        id=message["ts"],
-        user=user,
+        id=storable(message["ts"]),
+        user=storable(user),
         text=text,
         time=time_of(message["ts"]),
         # A parent gains its own `thread_ts` with its first reply, so it depends on when it was seen.
-        thread=thread if thread != message["ts"] else None,
+        thread=storable(thread) if thread and thread != message["ts"] else None,
         system=(message.get("subtype") or "").startswith(_NOTICES),
         user_name=name,
     )
-    return Posted(channel, said, time_of(edited) if edited else None, from_bot=bool(message.get("bot_id")))
+    # A change event repeats the reactions of its moment, which their own events have already told.
+    listed = () if message is not event else message.get("reactions") or ()
+    reactions = tuple(
+        Reaction(storable(each["name"]), storable(user))
+        for each in listed
+        for user in each.get("users") or ()
+    )
+    from_bot = bool(message.get("bot_id"))
+    return Posted(channel, said, time_of(edited) if edited else None, from_bot, reactions, None, identity.url)
 
 
 def time_of(ts: str) -> datetime:
-    return _EPOCH + timedelta(microseconds=int(Decimal(ts) * 1_000_000))
+    if not 0 <= (seconds := Decimal(ts)) < _LAST_SECOND:
+        raise ValueError("not a time")
+    return _EPOCH + timedelta(microseconds=int(seconds * 1_000_000))
+
+
+def ts_of(time: datetime) -> str:
+    return f"{time.timestamp():.6f}"
 
 
 def display_name(user: Payload) -> str:
@@ -88,8 +102,8 @@ def _speaker(message: Payload) -> tuple[str, str | None]:
         # A bridge relays many people as one bot.
         name = storable(message["username"])
         return f"{bot}/{name}", name
-    if message.get("user"):
-        return message["user"], None
+    if user := message.get("user") or (message.get("comment") or {}).get("user"):
+        return user, None
     return bot or "unknown", storable((message.get("bot_profile") or {}).get("name") or "a bot")
 
 

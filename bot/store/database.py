@@ -1,123 +1,142 @@
-"""Opens the database, brings its schema up to date, and hands out transactions."""
+"""Opens the database, brings its schema up to date, and hands out transactions.
+
+Queries are plain functions of a connection. Async code runs a whole transaction in one trip to a thread.
+"""
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext
 from functools import cache
-from importlib.resources import files
-from pathlib import Path
-from typing import Any
+from importlib import import_module
+from threading import Lock
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
-from alembic import command
-from alembic.config import Config
-from alembic.util import CommandError
-from sqlalchemy import URL, Connection, Table, event, make_url
-from sqlalchemy.dialects import sqlite
-from sqlalchemy.exc import ArgumentError, DBAPIError
-from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, create_async_engine
+from sqlalchemy import Connection, Engine, Table
+from sqlalchemy.exc import DBAPIError
 
 from bot.errors import UnbraidError
+from bot.store import engines
+from bot.store.schema import migrate
 
-_BUSY_SECONDS = 30
+if TYPE_CHECKING:
+    from sqlalchemy.dialects.sqlite import Insert
+
+_THREADS = 6
+
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
 
 
 class Database:
-    def __init__(self, engine: AsyncEngine) -> None:
-        self._engine = engine
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
         self._writer = engine.execution_options(writes=True)
-        # SQLite's own wait for its one write lock polls; this queue is prompt and fair.
-        self._turn = asyncio.Lock()
+        # SQLite's own wait for its one write lock polls; this one is prompt.
+        self._turn = Lock() if engine.name == "sqlite" else nullcontext()
+        # Apart, so that writers who wait for a lock never keep readers waiting.
+        self._readers, self._writers = ThreadPoolExecutor(_THREADS), ThreadPoolExecutor(_THREADS)
 
-    @asynccontextmanager
-    async def reading(self) -> AsyncIterator[AsyncConnection]:
-        async with self._engine.connect() as connection:
+    @contextmanager
+    def reading(self) -> Iterator[Connection]:
+        with self.engine.connect() as connection:
             yield connection
 
-    @asynccontextmanager
-    async def writing(self) -> AsyncIterator[AsyncConnection]:
+    @contextmanager
+    def writing(self) -> Iterator[Connection]:
         """A transaction that is on disk once the block has ended."""
-        async with self._turn, self._writer.begin() as connection:
+        with self._turn, self._writer.begin() as connection:
             yield connection
 
+    async def read(
+        self,
+        query: Callable[Concatenate[Connection, _Arguments], _Result],
+        *arguments: _Arguments.args,
+        **named: _Arguments.kwargs,
+    ) -> _Result:
+        def run() -> _Result:
+            with self.reading() as connection:
+                return query(connection, *arguments, **named)
 
-def upsert(table: Table) -> sqlite.Insert:
-    """An INSERT that takes ON CONFLICT."""
-    return sqlite.insert(table)
+        return await asyncio.wrap_future(self._readers.submit(run))
+
+    async def write(
+        self,
+        change: Callable[Concatenate[Connection, _Arguments], _Result],
+        *arguments: _Arguments.args,
+        **named: _Arguments.kwargs,
+    ) -> _Result:
+        def run() -> _Result:
+            with self.writing() as connection:
+                return change(connection, *arguments, **named)
+
+        return await asyncio.wrap_future(self._writers.submit(run))
+
+    async def scrub(self) -> None:
+        """Clear erased text out of SQLite's log. A long reader can put that off until the next call."""
+
+        def run() -> None:
+            with self._turn:
+                engines.empty_log(self.engine)
+
+        await asyncio.wrap_future(self._writers.submit(run))
+
+    def close(self) -> None:
+        for threads in (self._readers, self._writers):
+            threads.shutdown(cancel_futures=True)
+        self.engine.dispose()
+
+
+@contextmanager
+def open_database(url: str) -> Iterator[Database]:
+    database = Database(engines.create(url))
+    try:
+        migrate(database.engine)
+        yield database
+    except DBAPIError as error:
+        raise UnbraidError(f"The database {database.engine.url.database} failed: {cause(error)}.") from error
+    finally:
+        database.close()
+
+
+def cause(error: DBAPIError) -> str:
+    """The first line only: PostgreSQL's further details quote the row."""
+    return str(error.orig).partition("\n")[0]
+
+
+def upsert(connection: Connection, table: Table) -> "Insert":
+    """An INSERT that takes ON CONFLICT, which both dialects spell alike."""
+    return _insert(connection.dialect.name, table)
+
+
+def add_new(connection: Connection, table: Table, rows: Iterable[Mapping[str, Any]]) -> None:
+    if listed := list(rows):
+        connection.execute(adding(connection.dialect.name, table), listed)
+
+
+def put(
+    connection: Connection, table: Table, rows: Iterable[Mapping[str, Any]], *, if_newer: str | None = None
+) -> None:
+    """Insert the rows, or overwrite the given columns of those with the same primary key."""
+    if listed := list(rows):
+        connection.execute(_overwriting(connection.dialect.name, table, tuple(listed[0]), if_newer), listed)
 
 
 @cache
-def replacing(table: Table) -> sqlite.Insert:
-    """An INSERT that overwrites the row with the same primary key."""
-    insert = upsert(table)
-    return insert.on_conflict_do_update(table.primary_key, set_=insert.excluded)
+def adding(dialect: str, table: Table) -> "Insert":
+    return _insert(dialect, table).on_conflict_do_nothing()
 
 
-@asynccontextmanager
-async def open_database(url: str) -> AsyncIterator[Database]:
-    path = _sqlite_file(url)
-    engine = create_async_engine(
-        URL.create("sqlite+aiosqlite", database=str(path)),
-        connect_args={"timeout": _BUSY_SECONDS},
-        # Errors would otherwise quote message text into the log.
-        hide_parameters=True,
+def _insert(dialect: str, table: Table) -> "Insert":
+    insert: Insert = import_module(f"sqlalchemy.dialects.{dialect}").insert(table)
+    return insert
+
+
+@cache
+def _overwriting(dialect: str, table: Table, columns: tuple[str, ...], if_newer: str | None) -> "Insert":
+    insert = _insert(dialect, table)
+    return insert.on_conflict_do_update(
+        table.primary_key,
+        set_={name: insert.excluded[name] for name in columns if name not in table.primary_key.columns},
+        where=table.c[if_newer] < insert.excluded[if_newer] if if_newer else None,
     )
-    event.listen(engine.sync_engine, "connect", _configure)
-    event.listen(engine.sync_engine, "begin", _begin)
-    try:
-        database = Database(engine)
-        async with database.writing() as connection:
-            await connection.run_sync(_migrate)
-        yield database
-    except DBAPIError as error:
-        raise UnbraidError(f"The database {path} failed: {error.orig}.") from error
-    finally:
-        await engine.dispose()
-
-
-def migration_config(connection: Connection) -> Config:
-    config = Config(attributes={"connection": connection})
-    config.set_main_option("script_location", str(files("bot.migrations")).replace("%", "%%"))
-    return config
-
-
-def _sqlite_file(url: str) -> Path:
-    try:
-        parsed = make_url(url)
-    except (ArgumentError, ValueError):
-        raise UnbraidError("UNBRAID_DATABASE_URL is not a URL such as sqlite:///unbraid.db.") from None
-    if parsed.get_backend_name() != "sqlite" or parsed.database in (None, "", ":memory:"):
-        raise UnbraidError("UNBRAID_DATABASE_URL must name an SQLite file, such as sqlite:///unbraid.db.")
-    path = Path(parsed.database or "").expanduser()
-    try:
-        if not path.exists():
-            # It will hold private chat, so only its owner may read it.
-            path.parent.mkdir(0o700, parents=True, exist_ok=True)
-            path.touch(0o600)
-    except OSError as error:
-        raise UnbraidError(f"Cannot create the database {path}: {error.strerror}.") from error
-    return path
-
-
-def _configure(connection: Any, _: object) -> None:
-    # The driver's own transactions leave schema changes out; `_begin` starts them instead.
-    connection.isolation_level = None
-    cursor = connection.cursor()
-    for pragma in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON", "secure_delete = ON"):
-        cursor.execute(f"PRAGMA {pragma}")
-    cursor.close()
-
-
-def _begin(connection: Connection) -> None:
-    # A plain BEGIN that later writes fails at once if another process wrote first.
-    connection.exec_driver_sql(
-        "BEGIN IMMEDIATE" if connection.get_execution_options().get("writes") else "BEGIN"
-    )
-
-
-def _migrate(connection: Connection) -> None:
-    try:
-        command.upgrade(migration_config(connection), "head")
-    except CommandError as error:
-        raise UnbraidError(
-            f"The database was written by a newer Unbraid; upgrade to open it. {error}"
-        ) from error

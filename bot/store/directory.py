@@ -1,97 +1,145 @@
-"""Channels and people."""
+"""Channels."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
+from datetime import UTC, datetime, time
+from enum import StrEnum
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Table, and_, select, update
-from sqlalchemy.ext.asyncio import AsyncConnection
+from sqlalchemy import ColumnElement, Connection, Table, and_, bindparam, func, or_, select, update
 
-from bot.events import ChannelKey
-from bot.store.database import upsert
-from bot.store.tables import channels, people
+from bot.events import ChannelKey, is_called
+from bot.store.database import add_new
+from bot.store.tables import channels, workspaces
 
-_IDS_A_QUERY = 5000
+
+class Standing(StrEnum):
+    """The bot's, in a channel. One that is only known from an import has none."""
+
+    JOINED = "joined"
+    ARCHIVED = "archived"
+    ENCRYPTED = "encrypted"
+    LEFT = "left"
+
+
+READABLE = (Standing.JOINED, Standing.ARCHIVED)
+
+
+class Audience(StrEnum):
+    PUBLIC = "public"
+    PRIVATE = "private"
+    SHARED = "shared"
+    """With another organisation."""
 
 
 class Channel(NamedTuple):
     id: int
     key: ChannelKey
     name: str | None
+    url: str | None
+    """Its workspace's."""
+    standing: str | None
+    audience: str | None
+    creator: str | None
+    admitted_by: str | None
+    members_checked_at: datetime | None
+    notice_due: str | None
+    forgotten_at: datetime | None
+    digest_on: bool | None
+    digest_time: time | None
+    digest_zone: str | None
+    digest_days: str | None
+    scheduled_until: datetime | None
+
+    def is_called(self, name: str) -> bool:
+        return is_called(self.key, self.name, name)
 
 
-async def ensure_channel(connection: AsyncConnection, key: ChannelKey, name: str | None = None) -> Channel:
-    channel = await find_channel(connection, key)
-    if channel and (channel.name or not name):
-        return channel
-    insert = upsert(channels).values(
-        platform=key.platform, workspace=key.workspace, external_id=key.id, name=name
-    )
-    named = insert.on_conflict_do_update(["platform", "workspace", "external_id"], set_={"name": name})
-    return Channel((await connection.execute(named.returning(channels.c.id))).scalar_one(), key, name)
-
-
-async def find_channel(connection: AsyncConnection, key: ChannelKey) -> Channel | None:
-    here = _in(channels, key.platform, key.workspace)
-    return next(iter(await _channels(connection, here, channels.c.external_id == key.id)), None)
-
-
-async def all_channels(connection: AsyncConnection) -> list[Channel]:
-    return await _channels(connection)
-
-
-async def channels_of(connection: AsyncConnection, platform: str, workspace: str) -> list[Channel]:
-    return await _channels(connection, _in(channels, platform, workspace))
-
-
-async def channels_with_ids(connection: AsyncConnection, ids: Collection[int]) -> list[Channel]:
-    return await _channels(connection, channels.c.id.in_(ids))
-
-
-async def note_people(
-    connection: AsyncConnection, channel: ChannelKey, names: Mapping[str, str | None]
-) -> None:
-    """A name that is already known stays: the one given here may come from an old message."""
-    insert = upsert(people)
-    place = {"platform": channel.platform, "workspace": channel.workspace}
-    await connection.execute(
-        insert.on_conflict_do_update(
-            people.primary_key, set_={"name": insert.excluded.name}, where=people.c.name.is_(None)
-        ),
-        [place | {"external_id": user, "name": name} for user, name in names.items()],
-    )
-
-
-async def rename(
-    connection: AsyncConnection, table: Table, platform: str, workspace: str, key: str, name: str
-) -> None:
-    """Name one of the `people` or `channels`, if it is known."""
-    named = update(table).where(_in(table, platform, workspace), table.c.external_id == key)
-    await connection.execute(named.values(name=name))
-
-
-async def unnamed(connection: AsyncConnection, table: Table, platform: str, workspace: str) -> list[str]:
-    """The ids of the `people` or `channels` whose names are still to be looked up."""
-    query = select(table.c.external_id).where(_in(table, platform, workspace), table.c.name.is_(None))
-    return list(await connection.scalars(query))
-
-
-async def names_of(
-    connection: AsyncConnection, channel: ChannelKey, users: Collection[str]
-) -> dict[str, str]:
-    named = select(people.c.external_id, people.c.name).where(
-        _in(people, channel.platform, channel.workspace), people.c.name.is_not(None)
-    )
-    if len(users) <= _IDS_A_QUERY:
-        named = named.where(people.c.external_id.in_(users))
-    return {row.external_id: row.name for row in await connection.execute(named)}
-
-
-def _in(table: Table, platform: str, workspace: str) -> ColumnElement[bool]:
+def within(table: Table, platform: Any, workspace: Any) -> ColumnElement[bool]:
     return and_(table.c.platform == platform, table.c.workspace == workspace)
 
 
-async def _channels(connection: AsyncConnection, *conditions: ColumnElement[Any]) -> list[Channel]:
-    rows = await connection.execute(select(channels).where(*conditions).order_by(channels.c.id))
-    return [
-        Channel(row.id, ChannelKey(row.platform, row.workspace, row.external_id), row.name) for row in rows
-    ]
+_CHANNELS = (
+    select(*channels.c["id", "platform", "workspace", "external_id", "name"], workspaces.c.url)
+    .add_columns(*channels.c[Channel._fields[4:]])
+    .outerjoin_from(channels, workspaces, within(workspaces, channels.c.platform, channels.c.workspace))
+    .order_by(channels.c.id)
+)
+_ONE = _CHANNELS.where(
+    channels.c.id
+    == func.coalesce(
+        *(
+            select(channels.c.id)
+            .where(within(channels, bindparam("platform"), bindparam("workspace")), column == bindparam("id"))
+            .limit(1)
+            .correlate(None)
+            .scalar_subquery()
+            for column in (channels.c.external_id, channels.c.former_id)
+        )
+    )
+)
+_ONE_LOCKED = _ONE.with_for_update(of=channels, key_share=True)
+_WITH_IDS = _CHANNELS.where(channels.c.id.in_(bindparam("ids", expanding=True)))
+
+
+def ensure_channel(connection: Connection, key: ChannelKey, name: str | None = None) -> Channel:
+    """Also locks it, so that the writers of one channel take turns on PostgreSQL as they do on SQLite."""
+    row = connection.execute(_ONE_LOCKED, key._asdict()).first()
+    if row is None:
+        place = {"platform": key.platform, "workspace": key.workspace, "external_id": key.id}
+        add_new(connection, channels, [place | {"name": name, "scheduled_until": datetime.now(UTC)}])
+        row = connection.execute(_ONE_LOCKED, key._asdict()).one()
+    channel = _channel(row)
+    if name and not channel.name:
+        channel = change_channel(connection, channel, name=name)
+    return channel
+
+
+def change_channel(connection: Connection, channel: Channel, /, **values: Any) -> Channel:
+    connection.execute(update(channels).filter_by(id=channel.id).values(values))
+    return channel._replace(**values)
+
+
+def ask_for_notice(connection: Connection, key: ChannelKey, notice: str) -> None:
+    unsaid = update(channels).where(channels.c.notice_given.is_distinct_from(notice))
+    connection.execute(unsaid.filter_by(id=ensure_channel(connection, key).id).values(notice_due=notice))
+
+
+def take_notice(connection: Connection, channel: Channel) -> bool:
+    """False if another process is posting it."""
+    due = update(channels).filter_by(id=channel.id).where(channels.c.notice_due.is_not(None))
+    return connection.execute(due.values(notice_given=channels.c.notice_due, notice_due=None)).rowcount > 0
+
+
+def find_channel(connection: Connection, key: ChannelKey) -> Channel | None:
+    row = connection.execute(_ONE, key._asdict()).first()
+    return _channel(row) if row else None
+
+
+def channels_where(connection: Connection, *conditions: ColumnElement[bool]) -> list[Channel]:
+    return [_channel(row) for row in connection.execute(_CHANNELS.where(*conditions))]
+
+
+def channels_of(connection: Connection, platform: str, names: Collection[str]) -> list[Channel]:
+    """Those of the named workspaces."""
+    return channels_where(connection, channels.c.platform == platform, channels.c.workspace.in_(names))
+
+
+def channels_with_ids(connection: Connection, ids: Collection[int]) -> list[Channel]:
+    return [_channel(row) for row in connection.execute(_WITH_IDS, {"ids": list(ids)})]
+
+
+def workspaces_in(connection: Connection, platform: str, channel: str) -> list[str]:
+    """Those in which the bot has joined a channel with this id. A shared channel can have several."""
+    joined = select(channels.c.workspace).filter_by(platform=platform, external_id=channel)
+    return list(connection.scalars(joined.filter_by(standing=Standing.JOINED)))
+
+
+def channels_to_tend(connection: Connection, platform: str, workspace: str) -> list[Channel]:
+    """Those with a notice to post, or with facts to look up."""
+    unchecked = channels.c.standing.in_(READABLE) & channels.c.members_checked_at.is_(None)
+    due = or_(channels.c.notice_due.is_not(None), channels.c.audience.is_(None), unchecked)
+    return channels_where(connection, within(channels, platform, workspace), due)
+
+
+def _channel(row: Any) -> Channel:
+    return Channel(row[0], ChannelKey(*row[1:4]), *row[4:])

@@ -1,30 +1,26 @@
 """The labeller's queries: what awaits it, and saving what it found."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from sqlalchemy import Select, Table, and_, bindparam, exists, func, select, tuple_, update
-from sqlalchemy.ext.asyncio import AsyncConnection
+from sqlalchemy import Connection, Select, and_, bindparam, exists, func, select, tuple_, update
 
-from bot.store.database import replacing, upsert
+from bot.store.database import add_new, put
 from bot.store.directory import Channel, channels_with_ids
-from bot.store.rows import IN_ORDER, NEWEST_FIRST, event_of, label_of, messages_of
-from bot.store.tables import Stage, channels, conversations, labels, messages, vectors
+from bot.store.rows import HERE, IN_ORDER, LABELLED, NEWEST_FIRST, label_of, message_of, place
+from bot.store.tables import Stage, UtcTime, channels, conversations, corrections, labels, messages, vectors
 from disentangle import Label
 from disentangle.messages import VECTOR_TYPE, Record
 
 Place = tuple[datetime, int]
 """A message's place in its channel's order."""
 
-
-class Backlog(NamedTuple):
-    channel: Channel
-    new: int
-    live: int
+_SEARCHED_FOR_CONTEXT = 20_000
+_CONTEXT_A_SOURCE = 96
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +28,8 @@ class Stored:
     row_id: int
     stage: Stage
     record: Record
+    stored_at: datetime
+    set_aside: bool
 
     @property
     def place(self) -> Place:
@@ -46,125 +44,184 @@ class Verdict(NamedTuple):
     vector: np.ndarray | None
 
 
-async def backlogs(connection: AsyncConnection) -> list[Backlog]:
-    counts = select(messages.c.channel_id, messages.c.stage, func.count())
-    waiting = counts.where(messages.c.stage.in_([Stage.NEW, Stage.LIVE]))
-    rows = await connection.execute(waiting.group_by(messages.c.stage, messages.c.channel_id))
-    found = {(channel_id, stage): count for channel_id, stage, count in rows}
-    return [
-        Backlog(channel, found.get((channel.id, Stage.NEW), 0), found.get((channel.id, Stage.LIVE), 0))
-        for channel in await channels_with_ids(connection, {channel_id for channel_id, _ in found})
-    ]
+_reply = messages.alias()
+_RECORDS = (
+    LABELLED.outerjoin(
+        conversations,
+        conversations.c.id == func.coalesce(corrections.c.conversation_id, labels.c.conversation_id),
+    )
+    .outerjoin(
+        vectors, and_(vectors.c.message_id == messages.c.id, vectors.c.encoder == bindparam("encoder"))
+    )
+    .add_columns(
+        conversations.c.key,
+        vectors.c.vector,
+        messages.c.stored_at,
+        exists()
+        .where(_reply.c.channel_id == bindparam("channel"), _reply.c.thread == messages.c.external_id)
+        .label("opens_thread"),
+    )
+)
+_IDS, _LIMIT = bindparam("ids", expanding=True), bindparam("limit")  # type: ignore[var-annotated]
+_GIVEN_PLACE = tuple_(bindparam("time", type_=UtcTime), bindparam("row", type_=messages.c.id.type))
+_STARTING_AT = _RECORDS.where(HERE, tuple_(*IN_ORDER) >= _GIVEN_PLACE).order_by(*IN_ORDER).limit(_LIMIT)
+_GIVEN_END = tuple_(bindparam("end_time", type_=UtcTime), bindparam("end_row", type_=messages.c.id.type))
+_BETWEEN = _STARTING_AT.where(tuple_(*IN_ORDER) != _GIVEN_PLACE, tuple_(*IN_ORDER) < _GIVEN_END)
+_WITH_ROW_IDS = _RECORDS.where(messages.c.id.in_(_IDS))
+_WITH_IDS = _RECORDS.where(HERE, messages.c.external_id.in_(_IDS))
+_A_REPLY = _RECORDS.where(HERE, messages.c.thread == bindparam("thread"), labels.c.intent.is_not(None)).limit(
+    1
+)
+_SOURCES = (
+    select(*messages.c["id", "author", "thread", "system"])
+    .where(HERE, tuple_(*IN_ORDER) < _GIVEN_PLACE)
+    .order_by(*NEWEST_FIRST)
+    .limit(_LIMIT)
+)
+_EARLIEST = select(*IN_ORDER).where(messages.c.stage == bindparam("stage"), HERE).order_by(*IN_ORDER).limit(1)
+_WAITING = (
+    select(messages.c.channel_id, func.count())
+    .where(messages.c.stage == bindparam("stage"))
+    .group_by(messages.c.channel_id)
+)
+_REVISION = select(channels.c.revision).where(channels.c.id == bindparam("channel"))
+_NEXT_REVISION = (
+    update(channels)
+    .where(channels.c.id == bindparam("channel"), channels.c.revision == bindparam("seen"))
+    .values(revision=channels.c.revision + 1)
+)
+_TEXTS = select(messages.c.id, messages.c.text).where(messages.c.id.in_(_IDS))
+_HOMES = select(conversations.c.key, conversations.c.id).where(
+    conversations.c.channel_id == bindparam("channel"), conversations.c.key.in_(_IDS)
+)
+_CHANGE = update(messages).where(messages.c.id == bindparam("row"))
 
 
-async def earliest(connection: AsyncConnection, channel: Channel, *stages: Stage) -> Place | None:
+def backlogs(connection: Connection, stage: Stage) -> dict[Channel, int]:
+    """How many messages each channel has in that stage."""
+    counts = {row[0]: row[1] for row in connection.execute(_WAITING, {"stage": stage})}
+    return (
+        {channel: counts[channel.id] for channel in channels_with_ids(connection, counts)} if counts else {}
+    )
+
+
+def unlabelled(connection: Connection) -> tuple[int, datetime | None]:
+    """How many messages have no label, and when the first of them was stored."""
+    count, since = connection.execute(
+        select(func.count(), func.min(messages.c.stored_at)).filter_by(stage=Stage.NEW)
+    ).one()
+    return count, since
+
+
+def earliest(connection: Connection, channel: Channel, *stages: Stage) -> Place | None:
     """Where the channel's first message in one of these stages is."""
-    places = []
     # One query a stage, since only that reads the index in order.
-    for stage in stages:
-        query = select(*IN_ORDER).filter_by(stage=stage, channel_id=channel.id).order_by(*IN_ORDER)
-        places += [(row.sent_at, row.id) for row in await connection.execute(query.limit(1))]
-    return min(places, default=None)
+    rows = (connection.execute(_EARLIEST, place(channel, stage=stage)).first() for stage in stages)
+    return min(((row.sent_at, row.id) for row in rows if row), default=None)
+
+
+def set_aside(connection: Connection, stored: Stored) -> None:
+    connection.execute(_CHANGE, {"row": stored.row_id, "set_aside": True})
 
 
 class Shelf:
     """One channel's messages, with the vectors that `encoder` made of them."""
 
-    def __init__(self, channel: Channel, encoder: str) -> None:
-        self._channel, self._encoder = channel, encoder
-        self._query = _with_vectors(channel, encoder)
+    def __init__(self, connection: Connection, channel: Channel, encoder: str) -> None:
+        self._connection = connection
+        self._place = place(channel, encoder=encoder)
 
-    async def revision(self, connection: AsyncConnection) -> int:
-        found = await connection.execute(select(channels.c.revision).where(channels.c.id == self._channel.id))
-        return int(found.scalar_one())
+    def revision(self) -> int:
+        return int(self._connection.scalar(_REVISION, self._place) or 0)
 
-    async def starting_at(self, connection: AsyncConnection, place: Place, limit: int) -> list[Stored]:
-        query = self._query.where(tuple_(*IN_ORDER) >= place).order_by(*IN_ORDER)
-        return await self._fetch(connection, query.limit(limit))
+    def starting_at(self, start: Place, limit: int) -> list[Stored]:
+        return self._fetch(_STARTING_AT, time=start[0], row=start[1], limit=limit)
 
-    async def before(self, connection: AsyncConnection, place: Place, limit: int) -> list[Stored]:
-        query = self._query.where(tuple_(*IN_ORDER) < place).order_by(*NEWEST_FIRST)
-        return (await self._fetch(connection, query.limit(limit)))[::-1]
+    def between(self, after: Place, before: Place, limit: int) -> list[Stored]:
+        return self._fetch(
+            _BETWEEN, time=after[0], row=after[1], end_time=before[0], end_row=before[1], limit=limit
+        )
 
-    async def replied_to(self, connection: AsyncConnection, batch: Sequence[Stored]) -> list[Stored]:
+    def before(self, end: Place, limit: int) -> list[Stored]:
+        """No speaker may fill the context, nor may native threads or joins: it reaches back past floods."""
+        taken: Counter[str | bool] = Counter()
+        ids: list[int] = []
+        for searched in (2 * limit, _SEARCHED_FOR_CONTEXT):
+            values = self._place | {"time": end[0], "row": end[1], "limit": searched}
+            rows, ids = self._connection.execute(_SOURCES, values).all(), []
+            taken.clear()
+            for row_id, author, thread, system in rows:
+                source = system if system or thread else author
+                taken[source] += 1
+                if taken[source] <= _CONTEXT_A_SOURCE:
+                    ids.append(row_id)
+            if len(ids) >= limit or len(rows) < searched:
+                break
+        return sorted(self._fetch(_WITH_ROW_IDS, ids=ids[:limit]), key=lambda stored: stored.place)
+
+    def replied_to(self, batch: Sequence[Stored]) -> list[Stored]:
         """What the batch natively replies to outside itself. A reply stands in for a root that is gone."""
         inside = [stored.record.message for stored in batch]
         ids = {parent for m in inside for parent in (m.thread, m.reply_to) if parent} - {m.id for m in inside}
         if not ids:
             return []
-        parents = await self._fetch(connection, self._query.where(messages.c.external_id.in_(ids)))
+        parents = self._fetch(_WITH_IDS, ids=list(ids))
         for thread in ids - {parent.record.message.id for parent in parents}:
-            replies = self._query.where(messages.c.thread == thread, labels.c.message_id.is_not(None))
-            parents += await self._fetch(connection, replies.limit(1))
+            parents += self._fetch(_A_REPLY, thread=thread)
         return parents
 
-    async def save(
-        self, connection: AsyncConnection, revision: int, verdicts: list[Verdict], model: str
-    ) -> bool:
-        """False, and nothing is saved, if another labeller has saved since `revision`."""
-        unchanged = update(channels).filter_by(id=self._channel.id, revision=revision)
-        if not (await connection.execute(unchanged.values(revision=revision + 1))).rowcount:
+    def save(self, revision: int, verdicts: list[Verdict], model: str) -> bool:
+        """False, and nothing is saved, if a labeller or a person has changed labels since `revision`."""
+        connection = self._connection
+        if not connection.execute(
+            _NEXT_REVISION, {"channel": self._place["channel"], "seen": revision}
+        ).rowcount:
             return False
-        ids = [verdict.stored.row_id for verdict in verdicts]
-        rows = await connection.execute(select(messages.c.id, messages.c.text).where(messages.c.id.in_(ids)))
+        rows = connection.execute(_TEXTS, {"ids": [verdict.stored.row_id for verdict in verdicts]})
         texts = {row.id: row.text for row in rows}
         # One that was edited meanwhile keeps its stage, and so is read again.
         verdicts = [v for v in verdicts if texts.get(v.stored.row_id) == v.stored.record.message.text]
-        await self._save_labels(connection, {v.stored.row_id: v.label for v in verdicts if v.label}, model)
+        self._save_labels({v.stored.row_id: v.label for v in verdicts if v.label}, model)
         encoded = [
-            {"message_id": v.stored.row_id, "encoder": self._encoder, "vector": v.vector.tobytes()}
+            {"message_id": v.stored.row_id, "encoder": self._place["encoder"], "vector": v.vector.tobytes()}
             for v in verdicts
             if v.vector is not None and v.stored.record.vector is None
         ]
-        await _replace(connection, vectors, encoded)
+        put(connection, vectors, encoded)
         if moved := [
             {"row": v.stored.row_id, "stage": v.stage} for v in verdicts if v.stage != v.stored.stage
         ]:
-            await connection.execute(update(messages).where(messages.c.id == bindparam("row")), moved)
+            connection.execute(_CHANGE, moved)
         return True
 
-    async def _save_labels(self, connection: AsyncConnection, found: dict[int, Label], model: str) -> None:
-        keys = dict.fromkeys(label.conversation for label in found.values())
-        if not keys:
-            return
-        rows = [{"channel_id": self._channel.id, "key": key} for key in keys]
-        await connection.execute(upsert(conversations).on_conflict_do_nothing(), rows)
-        known = (
-            select(conversations).filter_by(channel_id=self._channel.id).where(conversations.c.key.in_(keys))
-        )
-        homes = {row.key: row.id for row in await connection.execute(known)}
+    def _save_labels(self, found: dict[int, Label], model: str) -> None:
+        keys = list(dict.fromkeys(label.conversation for label in found.values()))
+
+        def known() -> dict[str, int]:
+            return {row.key: row.id for row in self._connection.execute(_HOMES, self._place | {"ids": keys})}
+
+        homes = known()
+        if new := [{"channel_id": self._place["channel"], "key": key} for key in keys if key not in homes]:
+            add_new(self._connection, conversations, new)
+            homes = known()
         rows = [
             {"message_id": row_id, "conversation_id": homes[label.conversation], "parent": label.reply_to}
             | {"intent": label.intent.value, "confidence": label.confidence, "model": model}
             for row_id, label in found.items()
         ]
-        await _replace(connection, labels, rows)
+        put(self._connection, labels, rows)
 
-    async def _fetch(self, connection: AsyncConnection, query: Select[Any]) -> list[Stored]:
+    def _fetch(self, query: Select[Any], **values: Any) -> list[Stored]:
         found = []
-        for row in await connection.execute(query):
-            message = event_of(row, self._channel).message
+        for row in self._connection.execute(query, self._place | values):
+            message = message_of(row)
             if row.opens_thread and not message.thread:
                 message = replace(message, thread=message.id)
+            if row.set_aside:
+                # The model gives a system message a conversation of its own without reading it.
+                message = replace(message, system=True, user="", user_name=None)
             vector = np.frombuffer(row.vector, VECTOR_TYPE) if row.vector else None
-            record = Record(message, vector, label_of(row), frozen=row.stage == Stage.FROZEN)
-            found.append(Stored(row.id, Stage(row.stage), record))
+            frozen = row.stage == Stage.FROZEN or row.placed_by is not None
+            record = Record(message, vector, label_of(row), frozen)
+            found.append(Stored(row.id, Stage(row.stage), record, row.stored_at, row.set_aside))
         return found
-
-
-@lru_cache(maxsize=256)
-def _with_vectors(channel: Channel, encoder: str) -> Select[Any]:
-    """Cached, since building it takes longer than running it."""
-    reply = messages.alias()
-    replied = exists().where(reply.c.channel_id == channel.id, reply.c.thread == messages.c.external_id)
-    return (
-        messages_of(channel)
-        .outerjoin(conversations, conversations.c.id == labels.c.conversation_id)
-        .outerjoin(vectors, and_(vectors.c.message_id == messages.c.id, vectors.c.encoder == encoder))
-        .add_columns(conversations.c.key, vectors.c.vector, replied.label("opens_thread"))
-    )
-
-
-async def _replace(connection: AsyncConnection, table: Table, rows: list[dict[str, Any]]) -> None:
-    if rows:
-        await connection.execute(replacing(table), rows)

@@ -2,11 +2,10 @@
 
 from typing import Any
 
-from sqlalchemy import ColumnElement, Row, Select, and_, select
+from sqlalchemy import Row, and_, bindparam, select
 
-from bot.events import Posted
-from bot.store.directory import Channel
-from bot.store.tables import labels, messages, people
+from bot.store.directory import Channel, within
+from bot.store.tables import corrections, labels, messages, people
 from disentangle import Intent, Label, Message
 
 IN_ORDER = (messages.c.sent_at, messages.c.id)
@@ -14,34 +13,40 @@ IN_ORDER = (messages.c.sent_at, messages.c.id)
 
 NEWEST_FIRST = tuple(column.desc() for column in IN_ORDER)
 
+HERE = messages.c.channel_id == bindparam("channel")
 
-def messages_of(channel: Channel, chosen: ColumnElement[bool] | None = None) -> Select[Any]:
-    """The channel's messages with their authors' names and the model's labels.
+_AUTHOR = and_(
+    within(people, bindparam("platform"), bindparam("workspace")), people.c.external_id == messages.c.author
+)
 
-    `chosen` picks some of them by row id. It replaces the condition on the channel, or SQLite would
-    walk that index instead.
-    """
-    author = and_(
-        people.c.platform == channel.key.platform,
-        people.c.workspace == channel.key.workspace,
-        people.c.external_id == messages.c.author,
-    )
-    return (
-        select(messages, people.c.name, labels.c.parent, labels.c.intent, labels.c.confidence)
-        .select_from(messages.outerjoin(people, author).outerjoin(labels))
-        .where(messages.c.channel_id == channel.id if chosen is None else chosen)
-    )
+LABELLED = select(
+    *messages.c["external_id", "author", "text", "sent_at", "thread", "reply_to", "system"],
+    people.c.name,
+    *messages.c["id", "edited_at", "from_bot", "stage", "set_aside"],
+    *labels.c["parent", "intent", "confidence"],
+    corrections.c.author.label("placed_by"),
+).select_from(messages.outerjoin(people, _AUTHOR).outerjoin(labels).outerjoin(corrections))
+"""Messages with their authors' names, the model's labels and people's corrections.
+
+Statements like this are built once and take `place`, since building one takes longer than running it.
+"""
 
 
-def event_of(row: Row[Any], channel: Channel) -> Posted:
-    message = Message(
-        row.external_id, row.author, row.text, row.sent_at, row.thread, row.reply_to, row.system, row.name
-    )
-    return Posted(channel.key, message, row.edited_at, row.from_bot, row.reactions, channel.name)
+def place(channel: Channel, **more: Any) -> dict[str, Any]:
+    return {
+        "channel": channel.id,
+        "platform": channel.key.platform,
+        "workspace": channel.key.workspace,
+    } | more
+
+
+def message_of(row: Row[Any]) -> Message:
+    return Message(*tuple(row[:8]))  # The columns come in the order of its fields.
 
 
 def label_of(row: Row[Any]) -> Label | None:
     """`row` also has the `key` of a conversation."""
     if row.intent is None:
         return None
-    return Label(row.external_id, row.key, row.parent, Intent(row.intent), row.confidence)
+    confidence = row.confidence if row.placed_by is None else 1.0
+    return Label(row.external_id, row.key, row.parent, Intent(row.intent), confidence)

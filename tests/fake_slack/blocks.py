@@ -37,6 +37,26 @@ def check_message(message):
         raise Refusal("msg_blocks_too_long", f"{size} characters serialized, limit {MAX_SERIALIZED}")
 
 
+def check_view(view):
+    _require(view.get("type") in ("modal", "home"), "a view is a modal or a home")
+    if view["type"] == "modal":
+        _text(view.get("title"), 24, "modal title", types=("plain_text",))
+    for block in _objects(view.get("blocks"), 100, "blocks"):
+        _check_block(block)
+
+
+def _check_control(element):
+    _string(element.get("action_id", "made up by Slack"), 255, "action_id")
+    if element["type"] == "button":
+        _text(element.get("text"), 75, "button text", types=("plain_text",))
+        _string(element.get("value", "optional"), 2000, "button value")
+    elif element["type"] == "static_select":
+        _text(element.get("placeholder"), 150, "placeholder", types=("plain_text",))
+        for option in _objects(element.get("options"), 100, "options"):
+            _text(option.get("text"), 75, "option text", types=("plain_text",))
+            _string(option.get("value"), 150, "option value")
+
+
 def _check_block(block):
     if "block_id" in block:
         _string(block["block_id"], 255, "block_id")
@@ -47,6 +67,8 @@ def _check_block(block):
                     _text(field, 2000, "section field")
             if "text" in block or "fields" not in block:
                 _text(block.get("text"), 3000, "section text")
+            if "accessory" in block:
+                _check_control(block["accessory"])
         case "header":
             _text(block.get("text"), 150, "header text", types=("plain_text",))
         case "context":
@@ -56,8 +78,9 @@ def _check_block(block):
         case "actions":
             for element in _objects(block.get("elements"), 25, "actions elements"):
                 _require(element.get("type") not in (None, *TEXT), "actions elements must be interactive")
-                if element["type"] == "button":
-                    _text(element.get("text"), 75, "button text", types=("plain_text",))
+                _check_control(element)
+            ids = [element["action_id"] for element in block["elements"] if "action_id" in element]
+            _require(len(ids) == len(set(ids)), "action_id must be unique in its block")
         case "rich_text":
             for part in _objects(block.get("elements"), MAX_SERIALIZED, "rich_text elements"):
                 _check_rich(part, (*RICH_CONTAINERS, "rich_text_list"))

@@ -81,6 +81,11 @@ class SignedHttp:
     async def send(self, kind, payload, retry=0, secret=None, timestamp=None):
         if kind == "slash_commands":
             body, content_type = urlencode(payload), "application/x-www-form-urlencoded"
+        elif kind == "interactive":
+            body, content_type = (
+                urlencode({"payload": json.dumps(payload)}),
+                "application/x-www-form-urlencoded",
+            )
         else:
             body, content_type = json.dumps(payload), "application/json"
         timestamp = int(time.time() if timestamp is None else timestamp)

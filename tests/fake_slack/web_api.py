@@ -6,9 +6,13 @@ from collections import defaultdict, deque
 from decimal import Decimal, InvalidOperation
 from uuid import uuid4
 
+import aiohttp
 from aiohttp import web
 
-from .blocks import Refusal, check_message
+from .blocks import Refusal, check_message, check_view
+from .permissions import check_method
+
+CLIENT_SECRET = "fake-client-secret"
 
 
 class WebApi:
@@ -16,6 +20,10 @@ class WebApi:
         self.workspace = workspace
         self.calls = []
         self.posts = []
+        self.updates = []
+        self.views = asyncio.Queue()
+        self.triggers = set()
+        self.codes = set()
         self._unread = asyncio.Queue()
         self._faults = defaultdict(deque)
         self._cursors = {}
@@ -27,7 +35,16 @@ class WebApi:
             "users.conversations": self._users_conversations,
             "conversations.info": lambda args: {"channel": _describe(self._channel(args))},
             "conversations.history": self._history,
+            "conversations.replies": self._replies,
+            "conversations.members": self._members,
             "chat.postMessage": self._post_message,
+            "chat.update": self._update,
+            "chat.delete": self._delete,
+            "views.open": self._open_view,
+            "views.update": self._show_view,
+            "views.publish": self._show_view,
+            "oauth.v2.access": self._grant,
+            "auth.revoke": self._revoke,
         }
 
     def inject(self, method, times=1, **fault):
@@ -54,14 +71,18 @@ class WebApi:
             if method not in self._methods:
                 raise Refusal("unknown_method")
             bearer = request.headers.get("Authorization", "").removeprefix("Bearer ")
-            self._authenticate(method, args.pop("token", bearer))
+            if method != "oauth.v2.access":
+                self._authenticate(method, args.pop("token", bearer))
+                check_method(method, self.workspace.channels.get(args.get("channel")), self.workspace.scopes)
+            elif aiohttp.BasicAuth.decode(request.headers["Authorization"]).password != CLIENT_SECRET:
+                raise Refusal("bad_client_secret")
             body = {"ok": True, **self._methods[method](args)}
         except Refusal as refusal:
             error, *why = refusal.args
             body = {"ok": False, "error": error, "response_metadata": {"messages": why}}
         if fault.get("drop") and request.transport:
             request.transport.close()
-        return web.json_response(body)
+        return web.json_response(body, headers={"x-oauth-scopes": ",".join(self.workspace.scopes)})
 
     def _authenticate(self, method, token):
         if not token:
@@ -103,6 +124,7 @@ class WebApi:
             "deleted": False,
             "is_bot": user == self.workspace.bot_user_id,
             "profile": {"display_name": name, "real_name": name},
+            **self.workspace.flags.get(user, {}),
         }
 
     def _auth_test(self, args):
@@ -150,6 +172,79 @@ class WebApi:
         page = self._page("messages", messages, args, rank=lambda message: -Decimal(message["ts"]))
         return {**page, "has_more": bool(page["response_metadata"]["next_cursor"])}
 
+    def _replies(self, args):
+        room = self._channel(args, joined=True)
+        if args["ts"] not in room.messages:
+            raise Refusal("thread_not_found")
+        oldest, latest = _bound(args, "oldest", 0), _bound(args, "latest", "Infinity")
+        thread = [
+            message
+            for ts, message in room.messages.items()
+            if ts == args["ts"] or (message.get("thread_ts") == args["ts"] and oldest < Decimal(ts) < latest)
+        ]
+        page = self._page("messages", thread, args, rank=lambda message: Decimal(message["ts"]))
+        return {**page, "has_more": bool(page["response_metadata"]["next_cursor"])}
+
+    def _members(self, args):
+        return self._page("members", self.workspace.members(self._channel(args)), args, rank=str)
+
+    def _own_message(self, args):
+        message = self._channel(args, joined=True).messages.get(args["ts"])
+        if message is None:
+            raise Refusal("message_not_found")
+        if message.get("user") != self.workspace.bot_user_id:
+            raise Refusal("cant_update_message")
+        return message
+
+    def _update(self, args):
+        check_message(args)
+        self._own_message(args).update(text=args["text"], blocks=args["blocks"])
+        self.updates.append(args)
+        return {"ts": args["ts"]}
+
+    def _delete(self, args):
+        del self._channel(args).messages[self._own_message(args)["ts"]]
+        return {}
+
+    def _open_view(self, args):
+        if args["trigger_id"] not in self.triggers:
+            raise Refusal("trigger_exchanged")
+        self.triggers.remove(args["trigger_id"])
+        return self._show_view(args)
+
+    def _show_view(self, args):
+        try:
+            check_view(args["view"])
+        except Refusal as refusal:
+            self.views.put_nowait(refusal)
+            raise
+        view = {**args["view"], "id": args.get("view_id", uuid4().hex)}
+        self.views.put_nowait(view)
+        return {"view": view}
+
+    def _grant(self, args):
+        """Codes and refresh tokens work once. A workspace that has a refresh token rotates."""
+        team = self.workspace
+        if args.get("code") in self.codes:
+            self.codes.remove(args["code"])
+        elif not team.refresh_token or args.get("refresh_token") != team.refresh_token:
+            raise Refusal("invalid_code" if args.get("code") else "invalid_refresh_token")
+        team.bot_token, rotation = f"xoxb-{uuid4().hex}", {}
+        if team.refresh_token:
+            team.refresh_token = f"xoxe-{uuid4().hex}"
+            rotation = {"refresh_token": team.refresh_token, "expires_in": team.token_seconds}
+        enterprise = team.enterprise_id and {"id": team.enterprise_id}
+        return {
+            "access_token": team.bot_token,
+            "team": {"id": team.team_id},
+            "enterprise": enterprise,
+            **rotation,
+        }
+
+    def _revoke(self, args):
+        self.workspace.bot_token = None
+        return {"revoked": True}
+
     def _post_message(self, args):
         team, room = self.workspace, self._channel(args, joined=True)
         if room.archived:
@@ -175,7 +270,7 @@ async def _arguments(request):
         else:
             args = {**request.query, **await request.post()}
         # Forms can carry structures only as JSON strings.
-        for key in ("blocks", "attachments", "metadata"):
+        for key in ("blocks", "attachments", "metadata", "view"):
             if isinstance(args.get(key), str):
                 args[key] = json.loads(args[key])
     except ValueError as error:
@@ -199,6 +294,7 @@ def _describe(room):
         "id": room.id,
         "name": room.name,
         "is_channel": True,
+        "creator": room.creator,
         "is_private": room.private,
         "is_member": room.member,
         "is_archived": room.archived,

@@ -5,6 +5,9 @@ from copy import deepcopy
 from dataclasses import dataclass, field
 from uuid import uuid4
 
+from bot.settings import SlackSettings
+from bot.slack.manifest import manifest
+
 THREAD_FIELDS = ("thread_ts", "reply_count", "latest_reply")
 
 
@@ -15,6 +18,9 @@ class Channel:
     private: bool
     member: bool
     shared: bool
+    people: set | None
+    """None for everyone."""
+    creator: str | None
     archived: bool = False
     messages: dict = field(default_factory=dict)
     stamps: set = field(default_factory=set)
@@ -62,19 +68,48 @@ class Workspace:
     signing_secret = "fake-signing-secret"
     page_size = 2
 
+    enterprise_id = None
+    refresh_token = None
+    token_seconds = 43_200
+    # It grants what the manifest asks for, and no more.
+    manifest = manifest(SlackSettings(), None)
+    scopes = manifest["oauth_config"]["scopes"]["bot"]
+
     def __init__(self):
         self.users = {self.bot_user_id: "unbraid"}
+        self.flags = {}
         self.channels = {}
 
-    def add_user(self, name):
+    def add_user(self, name, **flags):
         user = f"U{len(self.users):08d}"
-        self.users[user] = name
+        self.users[user], self.flags[user] = name, flags
         return user
 
-    def add_channel(self, name, *, private=False, member=True, shared=False):
+    def members(self, room):
+        people = self.users.keys() - {self.bot_user_id} if room.people is None else room.people
+        return people | {self.bot_user_id} if room.member else people
+
+    def join(self, channel, user, *, present=True):
+        room = self.channels[channel]
+        if user == self.bot_user_id:
+            room.member = present
+        else:
+            others = self.members(room) - {self.bot_user_id, user}
+            room.people = others | {user} if present else others
+        kind = "member_joined_channel" if present else "member_left_channel"
+        return {"type": kind, "user": user, "channel": channel, "event_ts": room.stamp()}
+
+    def react(self, channel, ts, user, name, *, present=True):
+        room = self.channels[channel]
+        room.messages[ts]["reactions"] = [{"name": name, "users": [user], "count": 1}] * present
+        item = {"type": "message", "channel": channel, "ts": ts}
+        kind = "reaction_added" if present else "reaction_removed"
+        return {"type": kind, "user": user, "reaction": name, "item": item, "event_ts": room.stamp()}
+
+    def add_channel(self, name, *, private=False, member=True, shared=False, people=None, creator=None):
         # Private channels get a C too: the prefix says nothing about privacy.
         channel = f"C{len(self.channels) + 1:08d}"
-        self.channels[channel] = Channel(channel, name, private, member, shared)
+        self.channels[channel] = Channel(channel, name, private, member, shared, people, creator)
         return channel
 
     def say(self, channel, user, text, *, at=None, thread_ts=None, **extra):
@@ -122,9 +157,13 @@ class Workspace:
         return room.event(room.messages[post["ts"]])
 
     def wrap(self, event):
-        channel = event.get("channel")
+        channel = event.get("channel") or event.get("item", {}).get("channel")
         room = self.channels.get(channel["id"] if isinstance(channel, dict) else channel)
-        installation = {"enterprise_id": None, "team_id": self.team_id, "user_id": self.bot_user_id}
+        installation = {
+            "enterprise_id": self.enterprise_id,
+            "team_id": self.team_id,
+            "user_id": self.bot_user_id,
+        }
         return {
             "type": "event_callback",
             "team_id": self.team_id,

@@ -1,0 +1,1 @@
+"""What `/threads` and `!threads` do, free of any platform."""

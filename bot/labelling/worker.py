@@ -1,0 +1,171 @@
+"""Decides which channel is labelled when. The `stage` of stored messages is the queue."""
+
+import asyncio
+import logging
+import math
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import islice
+from threading import Lock
+
+from bot.errors import UnbraidError
+from bot.labelling.reader import UNFROZEN, Progress, Reader, is_out_of_memory
+from bot.logs import log_failure
+from bot.models import LazyModel
+from bot.store.database import Database
+from bot.store.directory import Channel
+from bot.store.engines import Duty, Leases
+from bot.store.history import count_unlabelled
+from bot.store.labelling import backlogs, earliest
+from bot.store.tables import Stage
+
+log = logging.getLogger(__name__)
+
+SETTLE_AFTER_SECONDS = 20.0
+
+_POLL_SECONDS = 0.25
+_RETRY_SECONDS = 5.0
+_SLICE_SECONDS = 0.1
+_SURVEYS = 20
+_SAVED_TOGETHER = 8
+_WAIT_FOR_OTHERS_SECONDS = 120
+
+
+class Labeller:
+    def __init__(self, database: Database, model: LazyModel) -> None:
+        self._database, self._model = database, model
+        self._reader: Reader | None = None
+        self._leases = Leases(database.engine, Duty.LABELLING)
+        self._unchanged_since: dict[tuple[Channel, int], float] = {}
+        self._queue: list[Channel] = []
+        self._to_tidy: list[Channel] = []
+        self._surveyed_at = -math.inf
+        self._retry_at: dict[int, float] = {}
+        self._arrival = asyncio.Event()
+        self._turn = Lock()
+
+    def wake(self) -> None:
+        self._arrival.set()
+
+    async def run(self) -> None:
+        """Label for ever. It also polls, since other processes may write to the store."""
+        await self._model()
+        try:
+            while True:
+                self._arrival.clear()
+                try:
+                    if await self.step():
+                        continue
+                except Exception as error:
+                    log_failure(log, "Could not label; will try again", error)
+                    await asyncio.sleep(_RETRY_SECONDS)
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._arrival.wait(), _POLL_SECONDS)
+        finally:
+            await asyncio.to_thread(self.close)
+
+    async def step(self) -> bool:
+        """Give each channel one batch of whatever is due. False if nothing was."""
+        reader = await self._current_reader()
+        try:
+            return await asyncio.to_thread(self._round, reader)
+        except Exception as error:
+            if not self._left_the_gpu(reader, error):
+                raise
+            return True
+
+    async def catch_up(self, channel: Channel, advance: Callable[[int], object] = lambda count: None) -> None:
+        """Settle everything that the channel holds now. The model is loaded only if something waits."""
+
+        def settle() -> Progress:
+            with self._turn:
+                return reader.settle(channel)
+
+        more = await self._database.read(earliest, channel, Stage.NEW, Stage.LIVE) is not None
+        while more:
+            reader = await self._current_reader()
+            try:
+                labelled, more = await asyncio.to_thread(settle)
+                advance(labelled)
+            except Exception as error:
+                if not self._left_the_gpu(reader, error):
+                    raise
+
+    def close(self) -> None:
+        """Let other processes have its channels."""
+        with self._turn:
+            self._leases.close()
+
+    async def _current_reader(self) -> Reader:
+        model = await self._model()
+        if self._reader is None or self._reader.model is not model:
+            self._reader = Reader(self._database, model)
+        return self._reader
+
+    def _round(self, reader: Reader) -> bool:
+        """Live labels come first, and what takes long is done a little at a time."""
+        with self._turn:
+            now = time.monotonic()
+            with self._database.reading() as connection:
+                new = backlogs(connection, Stage.NEW)
+                if now - self._surveyed_at >= SETTLE_AFTER_SECONDS / _SURVEYS:
+                    self._survey(reader, backlogs(connection, Stage.LIVE), now)
+            ours = [channel for channel in new if self._is_ours(channel, now)]
+            few, unsettled = (
+                [each for each in ours if new[each] <= UNFROZEN],
+                [each for each in ours if new[each] > UNFROZEN],
+            )
+            for start in range(0, len(few), _SAVED_TOGETHER):
+                unsettled += reader.label_live(few[start : start + _SAVED_TOGETHER])
+            # Whoever has waited longest for a turn is next, so that a flood cannot starve the rest.
+            self._queue = [each for each in self._queue if each in unsettled]
+            self._queue += sorted(
+                (each for each in unsettled if each not in self._queue), key=new.__getitem__
+            )
+            if not self._queue:
+                self._queue = list(islice((each for each in self._to_tidy if self._is_ours(each, now)), 1))
+            worked, deadline = bool(ours or self._queue), time.monotonic() + _SLICE_SECONDS
+            while self._queue and time.monotonic() < deadline:
+                self._settle(reader, self._queue.pop(0))
+        return worked
+
+    def _survey(self, reader: Reader, live: dict[Channel, int], now: float) -> None:
+        """Find the channels that have gone quiet, or have too many live labels."""
+        self._leases.keep_only(reader.open_channels())
+        self._unchanged_since = {pair: self._unchanged_since.get(pair, now) for pair in live.items()}
+        self._to_tidy = [
+            channel
+            for (channel, count), since in sorted(self._unchanged_since.items(), key=lambda item: -item[0][1])
+            if count >= UNFROZEN or now - since >= SETTLE_AFTER_SECONDS
+        ]
+        self._surveyed_at = now
+
+    def _is_ours(self, channel: Channel, now: float) -> bool:
+        return now >= self._retry_at.get(channel.id, 0) and self._leases.take(channel.id)
+
+    def _settle(self, reader: Reader, channel: Channel) -> None:
+        self._to_tidy = [each for each in self._to_tidy if each.id != channel.id]
+        try:
+            reader.settle(channel)
+        except Exception as error:
+            if is_out_of_memory(error):
+                raise
+            log_failure(log, f"Could not label {channel.key.id}; will try again", error)
+            self._retry_at[channel.id] = time.monotonic() + _RETRY_SECONDS
+
+    def _left_the_gpu(self, reader: Reader, error: Exception) -> bool:
+        if not is_out_of_memory(error) or reader.model.device.type == "cpu":
+            return False
+        log.warning("The GPU ran out of memory. Labelling goes on with the CPU until the next start.")
+        self._model.use_cpu()
+        return True
+
+
+async def labelled_elsewhere(database: Database, channel: Channel) -> None:
+    """Wait for another process to label the channel's backlog, which a digest would otherwise miss."""
+    for _ in range(int(_WAIT_FOR_OTHERS_SECONDS / _POLL_SECONDS)):
+        if not await database.read(count_unlabelled, [channel]):
+            return
+        await asyncio.sleep(_POLL_SECONDS)
+    raise UnbraidError("Its messages are not being labelled. Is a process with the label role running?")

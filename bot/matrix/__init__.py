@@ -1,0 +1,1 @@
+"""Everything that knows Matrix, on which Gitter runs."""
