@@ -27,6 +27,7 @@ SHAPES = {
 """Each layer's last row is its bias."""
 
 _SURE_ENOUGH_TO_FLAG = 0.5
+_REQUESTS = (Intent.ORIGINAL_QUESTION, Intent.FOLLOW_UP_QUESTION)
 _ME_TOO = re.compile(r"\W*(?:\+1|same (?:here|problem|issue)|me too|no idea).{0,60}$", re.IGNORECASE)
 
 Array = Any
@@ -88,8 +89,13 @@ class Judge:
         offers = [index for index in later if conversation[index][0].user != asker]
         if not offers:
             chances[Status.OPEN] += chances.pop(Status.ANSWERED)
+            # Nobody helped, so only the asker's own report can settle it.
+            later = [index for index in later if turns.reports_success(index)]
         if not later:
             chances[Status.OPEN] += chances.pop(Status.SOLVED)
+        if len(conversation) == 1 and conversation[0][1].intent not in _REQUESTS:
+            # A lone question back, or remark, is a stray part of another conversation.
+            chances = {Status.OPEN: 0, Status.NONE: chances[Status.OPEN] + chances[Status.NONE]}
         status = _decided(chances)
         candidates = {Status.ANSWERED: offers, Status.SOLVED: later}.get(status, [])
         merits = layer(weights["answer"], parts)[:, 0].tolist()
@@ -100,7 +106,7 @@ class Judge:
 
 def _may_answer(labelled: Labelled) -> bool:
     message, label = labelled
-    asks = label.intent in (Intent.FOLLOW_UP_QUESTION, Intent.ORIGINAL_QUESTION) and "?" in message.text
+    asks = label.intent in _REQUESTS and "?" in message.text
     return not asks and not _ME_TOO.match(message.text)
 
 

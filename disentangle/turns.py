@@ -39,6 +39,7 @@ _PHRASES = {
 }
 _PATTERNS = [re.compile(phrase) for phrase in _PHRASES.values()]
 _REACTIONS = [list(_PHRASES).index(name) for name in ("thanks", "pleased", "works", "doubt", "will_try")]
+_WORKS = list(_PHRASES).index("works")
 _CONTENT = len(_PHRASES) + len(INTENTS) + 2
 
 ALONE_WIDTH = _CONTENT + 10
@@ -65,6 +66,9 @@ class Turns(NamedTuple):
         ]
         words = [{word for word in words_of(text) if len(word) >= _TELLING_WORD} for text in texts]
         return cls(labelled, np.array(content, np.float32), words)
+
+    def reports_success(self, index: int) -> bool:
+        return bool(self.content[index, _WORKS]) or self.labelled[index][1].intent is Intent.FEEDBACK
 
     def alone(self) -> np.ndarray:
         """What marks a message as the one that states the request."""

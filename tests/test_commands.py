@@ -177,7 +177,7 @@ async def test_corrections_are_recorded_and_survive_relabelling_and_a_restart(
         await correct(bo, "fix", "Move to: Why does my docker")
         pin, fix, disk = await keys()
         assert pin != fix == disk
-        await correct(ada, "pin", "Write package")
+        await correct(ada, "pin", "Why does my docker")
     async with running():
         for name in ("pin", "disk"):
             assert await slack.deliver(slack.edit(room, chat[name], f"Reworded: is the {name} broken?"))

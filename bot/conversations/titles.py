@@ -14,7 +14,7 @@ _FULL_STATEMENT = 45
 _LINK = re.compile(r"\(?https?://(?:www\.)?([^\s/?#)>]+)[^\s)>]*\)?")
 _EMOJI_NAME = re.compile(r"(?<![\d:]):[a-z+][a-z0-9_+-]*:(?::skin-tone-\d:)?(?![\w:])")
 _OPENING = re.compile(
-    r"""(?:(?:@[^\s,:!?]+
+    r"""(?:(?:@[^\s,:!?]+|[•*-](?=\ )
           |(?:hi+|hey+|hello+|hiya|howdy|greetings|yo|(?:good\ )?(?:morning|afternoon|evening))
            (?:,?\ (?:all|everyone|everybody|folks|guys|people|team|there|friends|y'?all|again))?
            (?![\w'’-]|\ world)(?:\ \w+(?=[,!]))?
@@ -37,7 +37,7 @@ _AT = re.compile(r"(?<![\w`])@(?=\w)")
 _SENTENCE_END = re.compile(r"(?<!\be\.g\.)(?<!\bi\.e\.)(?<!\bvs\.)(?<!\betc\.)(?<=[.?!])\s+")
 _POINTS_BACK = re.compile(
     r"^(?:or|and|but|if (?:so|not))\b|\b(?:this|these|those|them|above|below|help|wrong|missing"
-    r"|else|ideas?|suggestions?|(?:do|of|for|about|with|is) (?:that|it)(?! possible))\b",
+    r"|else|ideas?|suggestions?|(?:do|of|for|about|with|is|would|does|\w+ing) (?:that|it)(?! possible))\b",
     re.IGNORECASE,
 )
 _ORDINARY_START = re.compile(r"[a-z]+(?:['’][a-z]+)?[ ,?]")
