@@ -203,13 +203,15 @@ async def large(bench: Bench) -> None:
         return 1000 * (time.perf_counter() - start)
 
     async with bench.running() as bot:
-        await asyncio.gather(*map(bench.send, rooms[:300]))
+        await asyncio.gather(*map(bench.send, rooms[:50]))
         await bench.idle()
         searches = ["search macro", "search how do I read a file line by line", "search nowherefound"]
         for typed, times in [("", 200), ("open", 40), ("all", 3), *((each, 5) for each in searches)]:
             took = [await ask(room, typed) for room in rooms[:times]]
             print(f"/threads {typed}: p95 {np.percentile(took, 95):.0f} ms")
-        print(f"{await bench.rows(tables.messages):,} messages. Memory: {bot.megabytes} MB.")
+        print(
+            f"{await bench.rows(tables.messages):,} messages. Memory with 50 channels open: {bot.megabytes} MB."
+        )
 
 
 async def cluster(bench: Bench, seconds: int = 200) -> None:

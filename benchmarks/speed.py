@@ -1,6 +1,6 @@
 """Times Unbraid's commands, its live labelling and one BERT-base pass, on the same chat.
 
-Usage: python benchmarks/speed.py CHAT_LINES
+Usage: python -m benchmarks.speed CHAT_LINES
 """
 
 import asyncio
@@ -95,7 +95,10 @@ def main(file: str) -> None:
             "digest, labelling the import": command(folder, "digest"),
             "export": command(folder, "export"),
         }
+        threads = torch.get_num_threads()
         singles = {"library": library(live), "worker": asyncio.run(worker(folder, live))}
+    # Loading the model left PyTorch one thread.
+    torch.set_num_threads(threads)
     batched, single = bert([event.message.text for event in events[:: max(1, len(events) // 512)]])
     print(f"{len(events):,} messages. BERT-base: {batched:.1f} ms each in batches, {single:.1f} ms singly.")
     for name, total in commands.items():

@@ -12,9 +12,14 @@ if TYPE_CHECKING:
 
 
 def load_model(settings: ModelSettings) -> "Disentangler":
+    import torch
+
     from disentangle import Disentangler
 
-    return Disentangler.load(_folder(settings), settings.device)
+    model = Disentangler.load(_folder(settings), settings.device)
+    # The encoder has a thread for each core. The network's small steps only lose by waiting for more.
+    torch.set_num_threads(1)
+    return model
 
 
 def load_judge(settings: ModelSettings) -> Judge:

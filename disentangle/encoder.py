@@ -16,6 +16,7 @@ from disentangle.errors import ModelError
 from disentangle.messages import VECTOR_TYPE
 
 _GPU_BATCH = 512
+_CORES = torch.get_num_threads()
 
 
 def choose_device(name: str = "auto") -> torch.device:
@@ -68,7 +69,7 @@ class OnnxEncoder(Encoder):
             # The fused operator is slower than the two that it replaces.
             disabled_optimizers=["SkipLayerNormFusion"],
         )
-        self._threads = ThreadPoolExecutor(torch.get_num_threads(), thread_name_prefix="encoder")
+        self._threads = ThreadPoolExecutor(_CORES, thread_name_prefix="encoder")
 
     def _embed(self, tokens: list[list[int]]) -> Iterable[np.ndarray]:
         # Int8 scales are chosen for a whole input, so batching would let one message change

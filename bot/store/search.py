@@ -11,6 +11,8 @@ from bot.store.tables import labels, messages, vectors
 from disentangle import Intent
 from disentangle.messages import VECTOR_TYPE
 
+_FEW_CHANNELS = 100
+
 
 class Hit(NamedTuple):
     channel_id: int
@@ -46,7 +48,10 @@ def questions(
 
 
 def _inside(among: Collection[Channel]) -> ColumnElement[bool]:
-    return messages.c.channel_id.in_([channel.id for channel in among])
+    # Through the index, all of their messages are read and sorted. Adding zero makes the database walk back
+    # from the newest instead and stop early, which is quicker where the channels are many.
+    channel_id = messages.c.channel_id + 0 if len(among) > _FEW_CHANNELS else messages.c.channel_id
+    return channel_id.in_([channel.id for channel in among])
 
 
 def _contains(connection: Connection, word: str) -> ColumnElement[bool]:
