@@ -209,9 +209,7 @@ async def large(bench: Bench) -> None:
         for typed, times in [("", 200), ("open", 40), ("all", 3), *((each, 5) for each in searches)]:
             took = [await ask(room, typed) for room in rooms[:times]]
             print(f"/threads {typed}: p95 {np.percentile(took, 95):.0f} ms")
-        print(
-            f"{await bench.rows(tables.messages):,} messages. Memory with 50 channels open: {bot.megabytes} MB."
-        )
+        print(f"{await bench.rows(tables.messages):,} messages. With 50 channels open: {bot.megabytes} MB.")
 
 
 async def cluster(bench: Bench, seconds: int = 200) -> None:
