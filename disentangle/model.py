@@ -25,6 +25,7 @@ _CONFIG = "config.json"
 _WEIGHTS = "model.safetensors"
 _SAME_TOPIC = 0.35
 _MOST_ALIKE = 12
+_COMPARED_AT_ONCE = 256
 
 
 class Disentangler:
@@ -93,8 +94,11 @@ class Disentangler:
         """Which of the encoder's `vectors` are about the same as `text`, the closest first."""
         if not len(vectors):
             return []
-        topics = torch.from_numpy(self.network.topics(np.vstack([self.encoder.encode([text]), vectors])))
-        closeness, indexes = (topics[1:] @ topics[0]).topk(min(_MOST_ALIKE, len(vectors)))
+        topic = torch.from_numpy(self.network.topics(self.encoder.encode([text]))[0])
+        # In parts, since the allocator would keep the memory that a whole search takes.
+        parts = np.split(vectors, range(_COMPARED_AT_ONCE, len(vectors), _COMPARED_AT_ONCE))
+        cosines = torch.cat([torch.from_numpy(self.network.topics(part)) @ topic for part in parts])
+        closeness, indexes = cosines.topk(min(_MOST_ALIKE, len(vectors)))
         return indexes[closeness >= _SAME_TOPIC].tolist()
 
     def _files(self) -> dict[str, bytes]:

@@ -42,9 +42,12 @@ def questions(
             _inside(among), labels.c.intent == Intent.ORIGINAL_QUESTION.value, vectors.c.encoder == encoder
         )
     )
-    rows = connection.execute(query.order_by(messages.c.id.desc()).limit(limit)).all()
-    stacked = np.frombuffer(bytearray().join(row.vector for row in rows), VECTOR_TYPE)
-    return [Hit(*row[:2]) for row in rows], stacked.reshape(len(rows), -1) if rows else stacked
+    hits, joined = [], bytearray()
+    for channel_id, message, vector in connection.execute(query.order_by(messages.c.id.desc()).limit(limit)):
+        hits.append(Hit(channel_id, message))
+        joined += vector
+    stacked = np.frombuffer(joined, VECTOR_TYPE)
+    return hits, stacked.reshape(len(hits), -1) if hits else stacked
 
 
 def _inside(among: Collection[Channel]) -> ColumnElement[bool]:
