@@ -32,5 +32,5 @@ class Choices(NamedTuple):
 
 def pick(grid: Tensor, columns: Tensor) -> Tensor:
     """The given columns of each row."""
-    cells = columns + grid.shape[1] * torch.arange(len(grid), device=grid.device)[:, None]
+    cells = columns + grid.shape[1] * torch.arange(grid.shape[0], device=grid.device)[:, None]
     return grid.flatten(0, 1).index_select(0, cells.flatten()).view(*columns.shape, *grid.shape[2:])

@@ -6,7 +6,8 @@ _BUCKETS = 1024
 _EVERYDAY = 7
 _OPENING_LENGTH = 60
 
-CUES = 3 * _BUCKETS
+CUED_WORDS = 3
+CUES = CUED_WORDS * _BUCKETS
 
 
 def cues_of(prose: str, lexicon: Lexicon) -> list[int]:

@@ -4,10 +4,10 @@ import hashlib
 import math
 from collections import defaultdict
 from collections.abc import Iterable
-from copy import copy
 from typing import NamedTuple
 
 from disentangle.config import Calibration
+from disentangle.forking import Forkable
 from disentangle.messages import Intent, Label, Message
 
 _NEVER_CERTAIN = 1e-3
@@ -21,7 +21,7 @@ class Candidate(NamedTuple):
     """The chance that it is the very message replied to."""
 
 
-class Decoder:
+class Decoder(Forkable):
     """Native threads and replies are obeyed, and two native threads never share a conversation."""
 
     def __init__(self, calibration: Calibration) -> None:
@@ -34,11 +34,6 @@ class Decoder:
 
     def __len__(self) -> int:
         return len(self._labels)
-
-    def fork(self) -> "Decoder":
-        twin = Decoder(self._calibration)
-        vars(twin).update({name: copy(held) for name, held in vars(self).items()})
-        return twin
 
     def label_of(self, message: Message) -> Label | None:
         return self._labels.get(message.id)

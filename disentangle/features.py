@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
 from disentangle.observer import NOBODY, Observation
 from disentangle.parts import Part
@@ -92,7 +91,6 @@ class _Links(NamedTuple):
     mentions_them: np.ndarray
     mentioned_by_them: np.ndarray
     known: np.ndarray
-    similarity: np.ndarray
     word_overlap: np.ndarray
     distance: np.ndarray
 
@@ -124,15 +122,12 @@ def _links(window: Window) -> _Links:
     columns, new = window.columns, window.new
     speakers, addressees, threads = columns["speaker"], columns["addressees"].T, columns["thread"]
     replied_to = (columns["identity"] == columns["parent"][new, None]) & window.visible
-    # Not NumPy's product: its threads would spin against PyTorch's, and halve the speed of both.
-    topics = torch.from_numpy(columns["topic"])
     own_thread = threads[new, None]
     same_thread = ((threads == own_thread) | (columns["identity"] == own_thread)) & (own_thread != NOBODY)
     return _Links(
         mentions_them=(addressees[:, new, None] == speakers).any(0),
         mentioned_by_them=(addressees[:, None] == speakers[new, None]).any(0),
         known=np.where(replied_to.any(1, keepdims=True), replied_to, same_thread & window.visible),
-        similarity=(topics[new] @ topics.T).numpy(),
         word_overlap=window.word_weight / (columns["word_norm"][new, None] * columns["word_norm"]),
         distance=_count_since(window.visible & (threads == NOBODY)),
     )
@@ -148,7 +143,7 @@ def _count_since(marked: np.ndarray) -> np.ndarray:
 def _choose(window: Window, links: _Links) -> tuple[np.ndarray, np.ndarray]:
     """The nearest messages, where people, topic and native links bring distant ones near."""
     turns = window.spoken_since.astype(np.float32)
-    kinship = 1 + 8 * links.word_overlap + window.rare_words + 8 * np.maximum(links.similarity - 0.2, 0)
+    kinship = 1 + 8 * links.word_overlap + window.rare_words + 8 * np.maximum(window.similarity - 0.2, 0)
     remoteness = links.distance / kinship + 3 * np.maximum(turns - 8, 0)
     remoteness += 12 * (window.columns["thread"] != NOBODY)
     personal = window.same_speaker | links.mentions_them | links.mentioned_by_them
@@ -202,7 +197,7 @@ def _pairs(window: Window, links: _Links, candidates: np.ndarray) -> np.ndarray:
         short_gap=np.exp(-seconds / 60),
         relative_gap=gap - columns["usual_silence"][new, None],
         longest_silence=np.take_along_axis(longest_silence, candidates, 1),
-        similarity=5 * links.similarity.take(cells),
+        similarity=5 * window.similarity.take(cells),
         word_overlap=4 * links.word_overlap.take(cells),
         word_weight=np.log1p(window.word_weight.take(cells) / 30),
         rare_words=np.log1p(window.rare_words.take(cells)),
@@ -228,7 +223,7 @@ def _later_pairs(window: Window, links: _Links, candidates: np.ndarray) -> tuple
         they_speak_soon=_soon(by_them),
         will_address_them=_soon(to_them & by_me[:, None]),
         they_will_address=_soon(by_them & to_me[:, None]),
-        next_own_similarity=5 * links.similarity[next_own[:, None], candidates] * speaks_again[:, None],
+        next_own_similarity=5 * window.similarity[next_own[:, None], candidates] * speaks_again[:, None],
         next_own_word_overlap=4 * links.word_overlap[next_own[:, None], candidates] * speaks_again[:, None],
     )
     return np.stack(later, axis=-1, dtype=np.float32), next_own + window.new.start

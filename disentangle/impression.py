@@ -43,7 +43,7 @@ class Impression(nn.Module):
 
     def centred(self, vectors: Tensor) -> Tensor:
         """Each message's style and its topic."""
-        return functional.normalize(vectors.view(len(vectors), 2, -1) - self.centres, dim=2)
+        return functional.normalize(vectors.unflatten(1, (2, -1)) - self.centres, dim=2)
 
     def forward(self, vectors: Tensor, traits: Tensor, cues: Tensor) -> tuple[Tensor, Tensor]:
         """Each message's state, and the log-probabilities of its intents."""

@@ -81,7 +81,8 @@ class Meeting(nn.Module):
     def forward(self, grid: Tensor, own: Tensor, states: Tensor, candidates: Tensor) -> Tensor:
         reply, reply_gate = self.as_reply(own)[:, None].chunk(2, 2)
         parent, parent_gate = (
-            functional.embedding(candidates, half) for half in self.as_parent(states).chunk(2, 1)
+            functional.embedding(candidates, half)
+            for half in self.as_parent(states.flatten(0, -2)).chunk(2, 1)
         )
         return torch.addcmul(grid + reply + parent, reply_gate, parent_gate)
 

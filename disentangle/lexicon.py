@@ -45,10 +45,6 @@ class Lexicon:
         known = sorted(word for word, count in channels_with.items() if count >= _MIN_CHANNELS)
         return cls({checksum(word): round(math.log(total / messages_with[word]) * 8) / 8 for word in known})
 
-    def __deepcopy__(self, _: object) -> "Lexicon":
-        """It never changes, so copies of a stream share it."""
-        return self
-
     def rarity(self, word: str) -> float:
         return self.rarities.get(checksum(word), UNSEEN)
 

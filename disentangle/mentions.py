@@ -4,6 +4,7 @@ import re
 from itertools import islice
 from typing import NamedTuple
 
+from disentangle.forking import Forkable
 from disentangle.lexicon import Lexicon, checksum
 from disentangle.messages import Message
 
@@ -28,7 +29,7 @@ class Mentions(NamedTuple):
     """Without its opening mentions, and with a placeholder for the others."""
 
 
-class Roster:
+class Roster(Forkable):
     """The names that a channel has seen lately."""
 
     def __init__(self, lexicon: Lexicon) -> None:

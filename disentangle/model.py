@@ -1,7 +1,7 @@
 """A trained model, and the folder that it is kept in."""
 
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -13,13 +13,15 @@ from pydantic import ValidationError
 from safetensors import SafetensorError
 
 from disentangle.config import ModelConfig
-from disentangle.encoder import Encoder, choose_device, load_encoder
+from disentangle.encoder import Encoder, load_encoder
 from disentangle.errors import ModelError
 from disentangle.judge import JUDGE_FILE, SHIPPED, Judge
 from disentangle.lexicon import Lexicon
 from disentangle.messages import Label, Message, Record
 from disentangle.network import Network
-from disentangle.stream import Stream
+from disentangle.runtimes import Runtime, choose_device
+from disentangle.step import compile_step
+from disentangle.stream import Stream, read_together
 
 _CONFIG = "config.json"
 _WEIGHTS = "model.safetensors"
@@ -81,9 +83,25 @@ class Disentangler:
     def device(self) -> torch.device:
         return self.network.device
 
+    @cached_property
+    def step(self) -> Runtime:
+        """The network as it reads single messages."""
+        return compile_step(self.network)
+
     def stream(self) -> Stream:
         """A new channel, to be fed one message at a time."""
-        return Stream(self.network, self.encoder, self.lexicon)
+        return Stream(self)
+
+    def add_each(self, arrivals: Sequence[tuple[Stream, Message]]) -> list[Label]:
+        """As `add` on each stream in turn, but those of different streams are read as a batch."""
+        new: dict[tuple[Stream, str], tuple[Stream, Record]] = {}
+        for stream, message in arrivals:
+            if stream.label_of(message) is None:
+                new.setdefault((stream, message.id), (stream, Record(message)))
+        readings = dict(zip(new, read_together(self, list(new.values())), strict=True))
+        return [
+            stream.label_of(message) or readings[stream, message.id].label for stream, message in arrivals
+        ]
 
     def label(self, messages: Iterable[Message], *, live: bool = False) -> Iterator[Label]:
         """Labels for a whole channel, given in time order. Unless `live`, they also use later messages."""

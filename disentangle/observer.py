@@ -3,10 +3,10 @@
 import math
 import re
 from collections import deque
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from disentangle.cues import cues_of
+from disentangle.forking import Forkable
 from disentangle.lexicon import Lexicon, checksum
 from disentangle.mentions import Roster, person
 from disentangle.messages import Message
@@ -92,21 +92,24 @@ class Observation(NamedTuple):
     cues: list[int]
 
 
-@dataclass(slots=True)
-class _Speaker:
+_Partners = tuple[tuple[int, int], ...]
+"""People, each with the position of the message that linked them, the newest first."""
+
+
+class _Speaker(NamedTuple):
     last_spoke: float = -math.inf
     just_joined: bool = False
     awaited: bool = False
     """Someone has addressed them since they last spoke."""
-    addressed: deque[tuple[int, int]] = field(default_factory=lambda: deque(maxlen=_PARTNERS))
-    addressed_by: deque[tuple[int, int]] = field(default_factory=lambda: deque(maxlen=_PARTNERS))
+    addressed: _Partners = ()
+    addressed_by: _Partners = ()
 
 
 def scaled_time(seconds: float) -> float:
     return math.log1p(min(max(seconds, 0), _LONG_SILENCE) / 30) / 4
 
 
-class Observer:
+class Observer(Forkable):
     """Its memory is bounded, however long the channel."""
 
     def __init__(self, lexicon: Lexicon) -> None:
@@ -126,7 +129,7 @@ class Observer:
         who = person(message.user)
         speaker = self._speaker(who)
         if message.system:
-            speaker.just_joined = True
+            self._speakers[who] = speaker._replace(just_joined=True)
             return None
         self._position += 1
         time = message.time.timestamp()
@@ -186,12 +189,12 @@ class Observer:
         )
 
     def _remember(self, facts: Facts, speaker: _Speaker, addressees: list[int]) -> None:
-        speaker.last_spoke, speaker.just_joined, speaker.awaited = facts.time, False, False
+        addressed = speaker.addressed
         for someone in addressees:
-            speaker.addressed.appendleft((facts.position, someone))
-            other = self._speaker(someone)
-            other.addressed_by.appendleft((facts.position, facts.speaker))
-            other.awaited = True
+            addressed, other = ((facts.position, someone), *addressed)[:_PARTNERS], self._speaker(someone)
+            addressed_by = ((facts.position, facts.speaker), *other.addressed_by)[:_PARTNERS]
+            self._speakers[someone] = other._replace(awaited=True, addressed_by=addressed_by)
+        self._speakers[facts.speaker] = _Speaker(facts.time, False, False, addressed, speaker.addressed_by)
         if facts.thread == NOBODY:
             self._last_time = facts.time
             self._recent_speakers.append(facts.speaker)
@@ -204,7 +207,7 @@ class Observer:
             del self._speakers[next(iter(self._speakers))]
         return speaker
 
-    def _lately(self, partners: deque[tuple[int, int]]) -> list[int]:
+    def _lately(self, partners: _Partners) -> list[int]:
         since = self._position - _PARTNER_MEMORY
         return _padded([someone for position, someone in partners if position > since], _PARTNERS)
 

@@ -1,30 +1,26 @@
 """Downloads the pretrained transformer and derives its int8 form."""
 
 import hashlib
-import logging
 import shutil
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
+import numpy as np
 import torch
 import transformers
-from filelock import FileLock
 from huggingface_hub import hf_hub_download
 from onnxruntime.quantization import quantize_dynamic
+from torch import Tensor
+from torch.nn import functional
 
 from disentangle.config import EncoderConfig
 from disentangle.errors import ModelError
-
-log = logging.getLogger(__name__)
+from disentangle.exporting import exported, without_advice
 
 _FILES = ("config.json", "tokenizer.json", "model.safetensors")
 
 
 class PooledTransformer(torch.nn.Module):
-    """The means of two layers as unit vectors, end to end. Rows of a batch have equal lengths."""
+    """The means of two layers as unit vectors, end to end."""
 
     def __init__(self, config: EncoderConfig) -> None:
         super().__init__()
@@ -32,15 +28,18 @@ class PooledTransformer(torch.nn.Module):
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
         self.transformer = transformers.AutoModel.from_pretrained(
-            download(config), num_hidden_layers=config.layers
+            download(config), num_hidden_layers=config.layers, dtype=torch.float32
         )
-        self.width: int = 2 * self.transformer.config.hidden_size
         self._layers = config.style_layer, config.layers
         self.eval()
 
-    def forward(self, tokens: torch.Tensor) -> torch.Tensor:
-        hidden = self.transformer(input_ids=tokens, output_hidden_states=True).hidden_states
-        return torch.cat([torch.nn.functional.normalize(hidden[layer].mean(1)) for layer in self._layers], 1)
+    def forward(self, tokens: Tensor, real: Tensor | None = None) -> tuple[Tensor]:
+        """`real` tells tokens from padding, if there is any."""
+        hidden = self.transformer(tokens, attention_mask=real, output_hidden_states=True).hidden_states
+        layers = [
+            hidden[layer] if real is None else hidden[layer] * real[..., None] for layer in self._layers
+        ]
+        return (torch.cat([functional.normalize(layer.mean(1).float()) for layer in layers], 1),)
 
 
 def pinned(name: str, layers: int | None, tokens: int) -> EncoderConfig:
@@ -81,49 +80,12 @@ def download(config: EncoderConfig) -> Path:
     return Path(paths[0]).parent
 
 
-def prepare(config: EncoderConfig, folder: Path) -> None:
-    """Write the tokenizer and the int8 encoder to `folder`, which appears whole or not at all."""
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder.with_suffix(".lock")), TemporaryDirectory(dir=folder.parent) as scratch:
-        if folder.exists():
-            return
-        log.info("Fetching and preparing the text encoder %s. This happens once.", config.name)
-        draft = Path(scratch, "encoder")
-        draft.mkdir()
-        shutil.copyfile(download(config) / "tokenizer.json", draft / "tokenizer.json")
-        _export(PooledTransformer(config), draft / "int8.onnx")
-        draft.rename(folder)
-
-
-def _export(transformer: PooledTransformer, path: Path) -> None:
-    with _without_advice():
-        program = torch.onnx.export(
-            transformer,
-            (torch.ones(1, 8, dtype=torch.int64),),
-            input_names=["tokens"],
-            dynamic_shapes=({1: "length"},),
-            verbose=False,
-        )
-        assert program is not None
-        graph = program.model_proto
-        # The quantiser transposes weights and then trips over their recorded shapes.
-        del graph.graph.value_info[:]
+def write_int8(config: EncoderConfig, folder: Path) -> None:
+    """Write the tokenizer and the int8 encoder."""
+    shutil.copyfile(download(config) / "tokenizer.json", folder / "tokenizer.json")
+    graph = exported(PooledTransformer(config), [np.ones((1, 8), np.int64)], varying_axis=1)
+    # The quantiser transposes weights and then trips over their recorded shapes.
+    del graph.graph.value_info[:]
+    with without_advice():
         # Seven-bit weights cannot overflow on processors without VNNI.
-        quantize_dynamic(graph, path, ["MatMul"], per_channel=True, reduce_range=True)
-
-
-@contextmanager
-def _without_advice() -> Iterator[None]:
-    """The exporter and quantiser advise model authors, which means nothing to someone running the bot."""
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    # The quantiser logs to the root logger itself, which would also give that a handler if it has none.
-    # Other loggers' records bypass this filter.
-    root, nothing, handler = logging.getLogger(), logging.Filter("nothing"), logging.NullHandler()
-    root.addFilter(nothing)
-    root.addHandler(handler)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    finally:
-        root.removeFilter(nothing)
-        root.removeHandler(handler)
+        quantize_dynamic(graph, folder / "int8.onnx", ["MatMul"], per_channel=True, reduce_range=True)

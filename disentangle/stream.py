@@ -1,25 +1,27 @@
-"""Labels one channel as its messages arrive."""
+"""Labels channels as their messages arrive."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from copy import copy, deepcopy
+from copy import copy
 from itertools import chain, islice, pairwise
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import torch
 
 from disentangle.decoder import Candidate, Decoder
 from disentangle.encoder import Encoder
-from disentangle.features import LOOKAHEAD, describe
-from disentangle.layers import Decision
-from disentangle.lexicon import Lexicon
+from disentangle.features import LOOKAHEAD, Features, describe
 from disentangle.messages import INTENTS, Intent, Label, Message, Record
-from disentangle.network import Memory, Network
 from disentangle.observer import Observation, Observer
-from disentangle.parts import Part
-from disentangle.window import Columns, Window
+from disentangle.past import Past
+from disentangle.step import Answer, Question
+from disentangle.window import Window
+
+if TYPE_CHECKING:
+    from disentangle.model import Disentangler
 
 _BLOCK = 192
+_MOST_TOGETHER = 64
 _NEGLIGIBLE = 1e-3
 
 _Encoded = tuple[Observation, np.ndarray]
@@ -37,17 +39,20 @@ class _Opinion(NamedTuple):
     vector: np.ndarray
 
 
-class Stream:
-    """The work for each message is bounded, however long the channel. Not thread-safe."""
+class _Asked(NamedTuple):
+    window: Window
+    features: Features
+    question: Question[np.ndarray]
 
-    def __init__(self, network: Network, encoder: Encoder, lexicon: Lexicon) -> None:
-        self._network = network
-        self._encoder = encoder
-        self._observer = Observer(lexicon)
-        self._decoder = Decoder(network.config.calibration)
-        self._past: Columns = {}
-        self._past_ids: list[str] = []
-        self._memories: list[Memory] = []
+
+class Stream:
+    """One channel. The work for each message is bounded, however long the channel. Not thread-safe."""
+
+    def __init__(self, model: "Disentangler") -> None:
+        self._model = model
+        self._observer = Observer(model.lexicon)
+        self._decoder = Decoder(model.network.config.calibration)
+        self._past = Past(model.network)
         self._gone_live = False
 
     def __len__(self) -> int:
@@ -56,16 +61,20 @@ class Stream:
 
     def fork(self) -> "Stream":
         """A copy that goes on separately."""
-        twin = copy(self)  # Its arrays are replaced, never changed, so they can be shared.
-        twin._observer, twin._decoder = deepcopy(self._observer), self._decoder.fork()
+        twin = copy(self)
+        twin._observer, twin._decoder, twin._past = (
+            copy(self._observer),
+            copy(self._decoder),
+            copy(self._past),
+        )
         return twin
 
     def add(self, message: Message) -> Label:
         """The live label of the channel's next message. One that is given again keeps its label."""
-        label = self._decoder.label_of(message)
-        if label is None:
-            ((label, _),) = self.read([Record(message)])
-        return label
+        return self._model.add_each([(self, message)])[0]
+
+    def label_of(self, message: Message) -> Label | None:
+        return self._decoder.label_of(message)
 
     def recall(self, labelled: Iterable[tuple[Message, Label]]) -> None:
         """Make known where older messages are, so that native replies to them follow."""
@@ -78,25 +87,36 @@ class Stream:
             if self._gone_live:
                 raise ValueError("A stream that has gone live cannot settle.")
             self._decoder.expect(record.message for record in records)
-        self._gone_live = not settle
+        self._announce(records, live=not settle)
+        spoken = self._observed(records)
+        blocks = (
+            _encoded(self._model.encoder, block) for block in iter(lambda: [*islice(spoken, _BLOCK)], [])
+        )
+        # The encoder starts at once and is kept a block ahead, so that it works beside the network.
+        encoded = chain.from_iterable(block for block, _ in pairwise(chain([next(blocks, ())], blocks, [()])))
+        opinions = self._opinions(encoded, settle)
+        return (self._placed(record, opinions) for record in records)
+
+    def _announce(self, records: Iterable[Record], *, live: bool) -> None:
+        self._gone_live = live
         for record in records:
             if record.frozen and record.label:
                 self._decoder.reserve(record.message, record.label)
-        blocks = self._started_blocks(records)
-        # The encoder starts at once and is kept a block ahead, so that it works beside the network.
-        encoded = chain.from_iterable(block for block, _ in pairwise(chain([next(blocks, ())], blocks, [()])))
-        return self._placed(records, self._opinions(encoded, settle))
 
-    def _placed(self, records: Sequence[Record], opinions: Iterator[_Opinion]) -> Iterator[Reading]:
-        for record in records:
-            message, opinion = record.message, None if record.message.system else next(opinions)
-            if record.frozen and record.label:
-                label = self._decoder.keep(message, record.label)
-            elif opinion:
-                label = self._decoder.place(message, opinion.candidates, opinion.intent, record.label)
-            else:
-                label = self._decoder.place_alone(message, record.label)
-            yield Reading(label, opinion.vector if opinion else None)
+    def _observed(self, records: Iterable[Record]) -> Iterator[tuple[Observation, np.ndarray | None]]:
+        return (
+            (seen, record.vector) for record in records if (seen := self._observer.observe(record.message))
+        )
+
+    def _placed(self, record: Record, opinions: Iterator[_Opinion]) -> Reading:
+        message, opinion = record.message, None if record.message.system else next(opinions)
+        if record.frozen and record.label:
+            label = self._decoder.keep(message, record.label)
+        elif opinion:
+            label = self._decoder.place(message, opinion.candidates, opinion.intent, record.label)
+        else:
+            label = self._decoder.place_alone(message, record.label)
+        return Reading(label, opinion.vector if opinion else None)
 
     def _opinions(self, encoded: Iterator[_Encoded], settle: bool) -> Iterator[_Opinion]:
         size = _BLOCK + LOOKAHEAD * settle
@@ -106,52 +126,70 @@ class Stream:
             observations += [observation for observation, _ in arrivals]
             vectors += [vector for _, vector in arrivals]
             count = _BLOCK if len(vectors) == size else len(vectors)
-            yield from self._advance(observations, vectors, count, settle)
+            yield from self._advance(observations, np.array(vectors), count, settle)
             del observations[:count], vectors[:count]
-
-    def _started_blocks(self, records: Sequence[Record]) -> Iterator[Iterable[_Encoded]]:
-        spoken = (
-            (seen, record.vector) for record in records if (seen := self._observer.observe(record.message))
-        )
-        while block := list(islice(spoken, _BLOCK)):
-            texts = [observation.prose for observation, vector in block if vector is None]
-            yield _filled(block, self._encoder.start(texts) if texts else iter(()))
 
     @torch.inference_mode()
     def _advance(
-        self, observations: list[Observation], vectors: list[np.ndarray], count: int, settle: bool
+        self, observations: list[Observation], vectors: np.ndarray, count: int, settle: bool
     ) -> list[_Opinion]:
         """Move on by a block's first `count` messages; the rest are only looked ahead to."""
-        stacked = np.array(vectors)
-        window = Window.of(self._past, observations, self._network.topics(stacked))
-        features = describe(window, observations, stacked, settled=settle)
-        output = self._network(features, self._memories)
-        ids = self._past_ids + [observation.message.id for observation in observations]
-        self._past, kept = window.past_after(count)
-        self._past_ids = [ids[index] for index in kept.tolist()]
-        self._memories = [memory.select(kept) for memory in output.memories]
-        decision = output.decisions[-1]
-        if Part.JOINT in self._network.config.without:
-            decision = decision._replace(conversations=None)
-        intents = [INTENTS[index] for index in decision.intents.argmax(1).tolist()]
-        return list(
-            map(_Opinion, _likely(decision, decision.candidates[:count].cpu().numpy(), ids), intents, vectors)
-        )
+        network, window = self._model.network, self._past.window(observations, vectors)
+        features = describe(window, observations, vectors, settled=settle)
+        output = network(features, self._past.memories(network.device))
+        self._past.take_block(window, count, output.memories)
+        chosen, *verdict = (each[:count].cpu().numpy() for each in network.verdict(output))
+        return _opinions(window.ids[chosen], *verdict, vectors=vectors)
+
+    def _ask(self, observation: Observation, vector: np.ndarray) -> _Asked:
+        window = self._past.window([observation], vector[None])
+        features = describe(window, [observation], vector[None], settled=False)
+        return _Asked(window, features, self._past.question(features))
 
 
-def _filled(
-    block: list[tuple[Observation, np.ndarray | None]], missing: Iterator[np.ndarray]
-) -> Iterator[_Encoded]:
-    return ((observation, next(missing) if vector is None else vector) for observation, vector in block)
+def read_together(model: "Disentangler", arrivals: Sequence[tuple[Stream, Record]]) -> list[Reading]:
+    """Label live. Neighbouring arrivals from different streams go through the network as one batch."""
+    streams, spoken = [], []
+    for stream, record in arrivals:
+        stream._announce([record], live=True)
+        for seen in stream._observed([record]):
+            streams.append(stream)
+            spoken.append(seen)
+    opinions, batch = [], dict[Stream, _Asked]()
+    for stream, (observation, vector) in zip(streams, _encoded(model.encoder, spoken), strict=True):
+        if stream in batch or len(batch) == _MOST_TOGETHER:
+            opinions += _answered(model, batch)
+            batch = {}
+        batch[stream] = stream._ask(observation, vector)
+    remaining = chain(opinions, _answered(model, batch) if batch else ())
+    return [stream._placed(record, remaining) for stream, record in arrivals]
 
 
-def _likely(decision: Decision, candidates: np.ndarray, ids: list[str]) -> list[list[Candidate]]:
-    chances, links = decision.joint().cpu().numpy(), decision.links.exp().cpu().numpy()
-    likely = np.nonzero(chances[: len(candidates)] > _NEGLIGIBLE)
-    rows: list[list[Candidate]] = [[] for _ in candidates]
-    for row, index, chance, link in zip(
-        *(values.tolist() for values in (likely[0], candidates[likely], chances[likely], links[likely])),
-        strict=True,
-    ):
-        rows[row].append(Candidate(ids[index], chance, link))
-    return rows
+def _answered(model: "Disentangler", batch: dict[Stream, _Asked]) -> list[_Opinion]:
+    questions = Question(*map(np.array, zip(*(asked.question for asked in batch.values()), strict=True)))
+    answers, ids = Answer(*model.step(questions)), []
+    for (stream, (window, features, _)), *row in zip(batch.items(), *answers, strict=True):
+        answer = Answer(*row)
+        stream._past.take_answer(window, answer)
+        # Columns past the end are absent candidates, which have no chance.
+        ids.append(window.ids[features.candidates[0].take(answer.columns, mode="clip")])
+    return _opinions(
+        np.array(ids), answers.chances, answers.links, answers.intents, vectors=questions.vectors
+    )
+
+
+def _encoded(encoder: Encoder, spoken: list[tuple[Observation, np.ndarray | None]]) -> Iterable[_Encoded]:
+    texts = [observation.prose for observation, vector in spoken if vector is None]
+    missing = encoder.start(texts) if texts else iter(())
+    return ((observation, next(missing) if vector is None else vector) for observation, vector in spoken)
+
+
+def _opinions(
+    ids: np.ndarray, chances: np.ndarray, links: np.ndarray, intents: np.ndarray, *, vectors: np.ndarray
+) -> list[_Opinion]:
+    likely = np.nonzero(chances > _NEGLIGIBLE)
+    rows: list[list[Candidate]] = [[] for _ in ids]
+    candidates = map(Candidate, *(values[likely].tolist() for values in (ids, chances, links)))
+    for row, candidate in zip(likely[0].tolist(), candidates, strict=True):
+        rows[row].append(candidate)
+    return list(map(_Opinion, rows, [INTENTS[index] for index in intents.tolist()], vectors))

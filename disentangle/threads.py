@@ -27,35 +27,34 @@ _COUNTED = [
 SUMMARY_WIDTH = len(_COUNTED) + 5
 
 
+def replies_of(links: Tensor) -> Tensor:
+    """Products of tiny chances would become denormal numbers, which are very slow."""
+    return torch.threshold(links[:, 1:], _NEGLIGIBLE, 0)
+
+
+def inherited(parents: Tensor, together: Tensor) -> Tensor:
+    """A message is with an earlier one as far as its parent is: S[i, j] = Σ P[i, k]·S[k, j]."""
+    return torch.threshold(parents @ together, _NEGLIGIBLE**2, 0)
+
+
 def extend_together(together: Tensor, candidates: Tensor, links: Tensor) -> Tensor:
     """Add new messages to the matrix of chances that two messages share a conversation.
 
-    A message is with an earlier one as far as its parent is: S[i, j] = Σ P[i, k]·S[k, j], and S[i, i] = 1.
-    That is the covariance of x = P·x + noise with unit variances, so two triangular solves give a whole
-    block at once, and the same result as one message at a time.
+    With ones on its diagonal, that is the covariance of x = P·x + noise with unit variances. So two
+    triangular solves give a whole block at once, and the same result as one message at a time.
     """
     old, new = len(together), len(links)
-    # Products of tiny chances would become denormal numbers, which are very slow.
-    replies = torch.threshold(links[:, 1:], _NEGLIGIBLE, 0)
-    parents = links.new_zeros(new, old + new).scatter_add_(1, candidates[:, 1:], replies)
-    if new == 1:
-        with_past = torch.threshold(parents[:, :old] @ together, _NEGLIGIBLE**2, 0)
-        return _bordered(together, with_past, links.new_ones(1, 1))
+    parents = links.new_zeros(new, old + new).scatter_add_(1, candidates[:, 1:], replies_of(links))
     identity = torch.eye(new, device=links.device)
     paths = torch.linalg.solve_triangular(identity - parents[:, old:], identity, upper=False)
     paths = torch.threshold(paths, _NEGLIGIBLE**2, 0)
     into_past = paths @ parents[:, :old]
-    with_past = torch.threshold(into_past @ together, _NEGLIGIBLE**2, 0)
-    inherited = with_past @ into_past.T
-    noise = torch.linalg.solve_triangular(paths**2, 1 - inherited.diagonal()[:, None], upper=False)
-    return _bordered(together, with_past, inherited + (paths * noise.T) @ paths.T)
-
-
-def _bordered(together: Tensor, with_past: Tensor, among_new: Tensor) -> Tensor:
-    old, size = len(together), len(together) + len(among_new)
-    whole = together.new_empty(size, size)
+    with_past = inherited(into_past, together)
+    through_past = with_past @ into_past.T
+    noise = torch.linalg.solve_triangular(paths**2, 1 - through_past.diagonal()[:, None], upper=False)
+    whole = together.new_empty(old + new, old + new)
     whole[:old, :old], whole[:old, old:] = together, with_past.T
-    whole[old:, :old], whole[old:, old:] = with_past, among_new
+    whole[old:, :old], whole[old:, old:] = with_past, through_past + (paths * noise.T) @ paths.T
     return whole
 
 
@@ -71,21 +70,16 @@ class Threads(NamedTuple):
     def among(
         cls, together: Tensor, starts: Tensor, everyone: Choices, shortlist: Tensor, links: Tensor
     ) -> "Threads":
-        """`starts` is each message's chance of being a first one, and `links` are over the shortlist."""
-        candidates, pairs = everyone.candidates, everyone.pairs
-        chances = together.take(
-            candidates.gather(1, shortlist)[:, :, None] * len(together) + candidates[:, None]
-        )
-        earlier = everyone.present.clone()
-        earlier[:, 0] = False
-        itself = shortlist[:, :, None] == torch.arange(candidates.shape[1], device=shortlist.device)
+        """`together` is the shortlist's with all candidates, whose chances of being first are `starts`."""
+        pairs, columns = everyone.pairs, torch.arange(starts.shape[1], device=starts.device)
+        earlier, itself = everyone.present & (columns > 0), shortlist[:, :, None] == columns
         all_members = torch.where(
-            earlier.gather(1, shortlist)[:, :, None] & earlier[:, None], chances, itself
+            earlier.gather(1, shortlist)[:, :, None] & earlier[:, None], together, itself
         )
         members = all_members.gather(2, shortlist[:, None].expand(-1, shortlist.shape[1], -1))
-        size, first = all_members.sum(2, keepdim=True), starts[candidates]
-        shares = torch.stack([first, first * pairs[..., _SAME_SPEAKER], pairs[..., _SIMILARITY]], 2)
-        totals = all_members @ torch.cat([shares, pairs[..., _COUNTED]], 2)
+        size = all_members.sum(2, keepdim=True)
+        shares = [starts, starts * pairs[..., _SAME_SPEAKER], pairs[..., _SIMILARITY]]
+        totals = all_members @ torch.stack([*shares, *(pairs[..., each] for each in _COUNTED)], 2)
         summary = [
             size.log() / 2,
             members @ links[..., None],

@@ -8,7 +8,7 @@ import numpy as np
 from disentangle.observer import Facts, Observation
 
 Columns = dict[str, np.ndarray]
-"""Each field of `Facts`, with `topic` and `spoken_since`."""
+"""Each field of `Facts`, and `spoken_since`."""
 
 _NEVER = np.iinfo(np.int64).max
 
@@ -19,6 +19,10 @@ class Window:
 
     columns: Columns
     new: slice
+    ids: np.ndarray
+    topics: np.ndarray
+    """Of the new messages."""
+    similarity: np.ndarray
     leaves_at: np.ndarray
     """The position of the message that pushes each one out of reach."""
     visible: np.ndarray
@@ -29,10 +33,17 @@ class Window:
     rare_words: np.ndarray
 
     @classmethod
-    def of(cls, past: Columns, observations: Sequence[Observation], topics: np.ndarray) -> "Window":
+    def of(
+        cls,
+        past: Columns,
+        observations: Sequence[Observation],
+        ids: np.ndarray,
+        topics: np.ndarray,
+        similarity: np.ndarray,
+    ) -> "Window":
         facts = zip(*(observation.facts for observation in observations), strict=True)
         columns = dict(zip(Facts._fields, map(np.array, facts), strict=True))
-        columns |= {"topic": topics, "spoken_since": np.zeros(len(topics), np.int32)}
+        columns["spoken_since"] = np.zeros(len(topics), np.int32)
         if past:
             columns = {name: np.concatenate([past[name], new]) for name, new in columns.items()}
         positions, speakers = columns["position"], columns["speaker"]
@@ -49,7 +60,19 @@ class Window:
         spoken_since = columns["spoken_since"] + same_speaker.cumsum(0, np.int32) - same_speaker
         word_weight, rare_words = _shared_words(observations, positions)
         visible = earlier & (leaves_at >= now)
-        return cls(columns, new, leaves_at, visible, same_speaker, spoken_since, word_weight, rare_words)
+        return cls(
+            columns,
+            new,
+            ids,
+            topics,
+            similarity,
+            leaves_at,
+            visible,
+            same_speaker,
+            spoken_since,
+            word_weight,
+            rare_words,
+        )
 
     def past_after(self, count: int) -> tuple[Columns, np.ndarray]:
         """What is within reach after the first `count` new messages, and its indexes here."""

@@ -1,15 +1,18 @@
 """Finds the messages within reach that share words with a new one."""
 
 import math
-from collections import defaultdict
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import islice
 
+from disentangle.forking import Forkable
 from disentangle.lexicon import Lexicon, words_of
+from disentangle.reach import remove_position
 
 _MAX_WORDS = 64
 _MAX_MATCHES = 24
 _STEM_LENGTH = 6
+_CACHED_STEMS = 8192
 _STOP_WORD = 3.5
 _RARE = 7.5
 _RARE_MATCHES = 6
@@ -26,10 +29,10 @@ class SharedWords:
     """The length of the new message's own vector of word weights."""
 
 
-class WordIndex:
+class WordIndex(Forkable):
     def __init__(self, lexicon: Lexicon) -> None:
         self._lexicon = lexicon
-        self._positions: defaultdict[str, dict[int, None]] = defaultdict(dict)
+        self._positions: dict[str, tuple[int, ...]] = {}
         self._words: dict[int, list[str]] = {}
 
     def add(self, position: int, text: str) -> SharedWords:
@@ -40,24 +43,23 @@ class WordIndex:
             if rarity < _STOP_WORD:
                 continue
             square += rarity**2
-            holders = self._positions[stem]
+            holders = self._positions.get(stem, ())
             if matches := min(len(holders), _MAX_MATCHES):
                 # A word that this channel uses all the time says little, however rare it is elsewhere.
                 weight = rarity**2 / (1 + math.log(matches) / 2)
-                shared.positions += islice(reversed(holders), matches)
+                shared.positions += holders[-matches:]
                 shared.weights += [weight] * matches
                 shared.rare += [rarity > _RARE and matches <= _RARE_MATCHES] * matches
-            holders[position] = None
+            self._positions[stem] = (*holders, position)
             indexed.append(stem)
         shared.norm = math.sqrt(square)
         return shared
 
     def remove(self, position: int) -> None:
-        for word in self._words.pop(position):
-            del self._positions[word][position]
-            if not self._positions[word]:
-                del self._positions[word]
+        for stem in self._words.pop(position):
+            remove_position(self._positions, stem, position)
 
 
+@lru_cache(_CACHED_STEMS)
 def _stem(word: str) -> str:
     return word.removesuffix("s").removesuffix("ing").removesuffix("ed")[:_STEM_LENGTH]

@@ -8,7 +8,8 @@ import torch
 from bot.demo import SAMPLE
 from bot.files.corpora import read_corpus
 from disentangle import Disentangler, Intent, ModelError
-from disentangle.encoder import TorchEncoder, choose_device
+from disentangle.encoder import TorchEncoder
+from disentangle.runtimes import choose_device
 from disentangle.evaluation import evaluate
 from disentangle.judge import SHIPPED
 from disentangle.messages import Record

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from disentangle.encoder import choose_device, load_encoder
+from disentangle.encoder import load_encoder
 from disentangle.errors import ModelError
 from disentangle.features import describe
 from disentangle.judge import Judge
@@ -16,12 +16,13 @@ from disentangle.lexicon import Lexicon
 from disentangle.model import Disentangler
 from disentangle.network import Network
 from disentangle.observer import Observer
+from disentangle.past import Past
+from disentangle.runtimes import choose_device
 from disentangle.training.augment import excerpt
 from disentangle.training.corpus import Corpus, Item, encode
 from disentangle.training.judge import cases_in, fit_judge
 from disentangle.training.losses import Targets, total_loss
 from disentangle.training.recipe import Recipe
-from disentangle.window import Window
 
 Channels = Sequence[Sequence[Item]]
 
@@ -84,10 +85,10 @@ def _loss(network: Network, items: list[Item], lexicon: Lexicon, recipe: Recipe)
     observations = [observation for item in items if (observation := observer.observe(item.message))]
     spoken = [item for item in items if item.vector is not None]
     vectors = np.array([item.vector for item in spoken])
-    window = Window.of({}, observations, network.topics(vectors))
-    features = describe(window, observations, vectors, settled=True)
+    past = Past(network)
+    features = describe(past.window(observations, vectors), observations, vectors, settled=True)
     with torch.autocast(device.type, torch.bfloat16, enabled=_has_fast_bfloat16(device)):
-        output = network(features)
+        output = network(features, past.memories(device))
     return total_loss(output, Targets.of(spoken, features, device), recipe)
 
 

@@ -1,0 +1,98 @@
+"""What a stream keeps of the messages within reach: in half precision, and never on the GPU."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from disentangle.features import CANDIDATES, Features
+from disentangle.forking import Forkable
+from disentangle.memory import Memory
+from disentangle.network import Network
+from disentangle.observer import Observation
+from disentangle.reach import REACH
+from disentangle.step import Answer, Question
+from disentangle.window import Columns, Window
+
+
+class Past(Forkable):
+    """Each message has a slot in the large arrays, so a single new one moves none of them."""
+
+    def __init__(self, network: Network) -> None:
+        config = network.config
+        self._topics_of, self._live_layers = network.topics, config.live_layers
+        self._columns: Columns = {}
+        self._slots = np.empty(0, np.int64)
+        """In the order of the messages."""
+        self._ids = np.empty(0, object)
+        self._topics = np.empty((0, config.text_width), np.float16)
+        # The screen has states alone; the settling layer comes last.
+        self._states = np.empty((config.live_layers + 2, 0, config.width), np.float16)
+        self._starts = np.empty((config.live_layers + 1, 0), np.float32)
+        self._together = np.empty((config.live_layers + 1, 0, 0), np.float16)
+
+    def window(self, observations: Sequence[Observation], vectors: np.ndarray) -> Window:
+        topics = self._topics_of(vectors).astype(np.float16)
+        # Not NumPy's product: its threads would spin against PyTorch's, and halve the speed of both.
+        new, old = torch.from_numpy(topics).float(), torch.from_numpy(self._topics).float()
+        similarity = np.hstack([(new @ old.T).numpy()[:, self._slots], (new @ new.T).numpy()])
+        ids = np.concatenate([self._ids, np.array([seen.message.id for seen in observations], object)])
+        return Window.of(self._columns, observations, ids, topics, similarity)
+
+    def memories(self, device: torch.device) -> list[Memory]:
+        """For reading a block."""
+        states, starts, together = (
+            torch.from_numpy(each).to(device).float() for each in (self._states, self._starts, self._together)
+        )
+        layers = zip(states, [starts[0, :0], *starts], [together[0, :0], *together], strict=True)
+        return [Memory(*layer).select(self._slots) for layer in layers]
+
+    def take_block(self, window: Window, count: int, memories: Sequence[Memory]) -> None:
+        """Move on by the window's first `count` new messages."""
+        self._columns, kept = window.past_after(count)
+        self._ids = window.ids[kept]
+        self._topics = np.concatenate([self._topics[self._slots], window.topics])[kept]
+        self._slots = np.arange(len(kept))
+        states, starts, together = zip(*(memory.select(kept) for memory in memories), strict=True)
+        self._states = torch.stack(states).half().cpu().numpy()
+        self._starts = torch.stack(starts[1:]).cpu().numpy()
+        self._together = torch.stack(together[1:]).half().cpu().numpy()
+
+    def question(self, features: Features) -> Question[np.ndarray]:
+        """For reading a single message."""
+        if self._together.shape != (self._live_layers, REACH, REACH):
+            self._spread_out()
+        slots = _filled(np.append(self._slots, 0)[features.candidates[0]])
+        return Question(
+            features.vectors[0],
+            features.traits[0],
+            features.cues[0],
+            *(_filled(each[0]) for each in (features.present, features.allowed, features.pairs)),
+            slots,
+            *(each.take(slots, 1) for each in (self._states, self._starts, self._together)),
+        )
+
+    def take_answer(self, window: Window, answer: Answer[np.ndarray]) -> None:
+        self._columns, kept = window.past_after(1)
+        staying = self._slots[kept[:-1]]
+        slot = np.bincount(staying, minlength=REACH).argmin()
+        self._slots, self._ids = np.append(staying, slot), window.ids[kept]
+        self._topics[slot] = window.topics[0]
+        self._states[:, slot], self._starts[:, slot] = answer.states, answer.starts
+        self._together[:, slot] = self._together[:, :, slot] = answer.together
+        self._together[:, slot, slot] = 1
+
+    def _spread_out(self) -> None:
+        """Make every slot, and drop the settling layer, which a live stream has no more use for."""
+        none, spare, layers = (0, 0), (0, REACH - len(self._topics)), self._live_layers
+        self._topics = np.pad(self._topics, [spare, none])
+        self._states = np.pad(self._states[: layers + 1], [none, spare, none])
+        self._starts = np.pad(self._starts[:layers], [none, spare])
+        self._together = np.pad(self._together[:layers], [none, spare, spare])
+
+
+def _filled(columns: np.ndarray) -> np.ndarray:
+    """A young channel has too few candidates."""
+    if len(columns) == CANDIDATES:
+        return columns
+    return np.concatenate([columns, np.zeros((CANDIDATES - len(columns), *columns.shape[1:]), columns.dtype)])
