@@ -13,7 +13,7 @@ from bot.digest.destination import Destination
 from bot.errors import UnbraidError
 from bot.intake import Intake
 from bot.labelling.worker import Labeller
-from bot.models import LazyModel, load_judge
+from bot.models import LazyModels, check_general, load_judge
 from bot.settings import Settings
 from bot.store.database import Database
 from bot.wording import welcome
@@ -25,20 +25,21 @@ class Core:
 
     settings: Settings
     database: Database
-    model: LazyModel
+    models: LazyModels
     archive: Archive
     labeller: Labeller
     intake: Intake
 
     @classmethod
     def of(cls, settings: Settings, database: Database) -> "Core":
-        model = LazyModel(settings.model)
-        labeller = Labeller(database, model)
+        check_general(settings.model)
+        models = LazyModels(settings.model)
+        labeller = Labeller(database, models)
         archive = Archive(load_judge(settings.model))
-        return cls(settings, database, model, archive, labeller, Intake(database, labeller.wake))
+        return cls(settings, database, models, archive, labeller, Intake(database, labeller.wake))
 
     def desk(self, gatekeeper: Gatekeeper) -> Desk:
-        return Desk(self.database, self.settings, self.archive, self.model, gatekeeper)
+        return Desk(self.database, self.settings, self.archive, self.models, gatekeeper)
 
     def welcome(self, command: str) -> str:
         url = self.settings.summary.url

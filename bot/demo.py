@@ -14,7 +14,7 @@ from bot.digest.content import Digest
 from bot.digest.formats import render
 from bot.files.sources import read_events
 from bot.labelling.worker import Labeller
-from bot.models import LazyModel, load_judge
+from bot.models import LazyModels, load_judge
 from bot.settings import ModelSettings
 from bot.store.database import open_database
 from bot.store.directory import channels_where
@@ -29,12 +29,12 @@ _TEXT_WIDTH = 76
 
 
 async def demo(settings: ModelSettings) -> str:
-    model = LazyModel(settings)
-    await model()  # First, so that a download has the terminal to itself.
+    models = LazyModels(settings)
+    await models()  # First, so that a download has the terminal to itself.
     with TemporaryDirectory() as folder, open_database(f"sqlite:///{folder}/demo.db") as database:
         import_events(database, read_events(SAMPLE))
         (channel,) = await database.read(channels_where)
-        await Labeller(database, model).catch_up(channel)
+        await Labeller(database, models).catch_up(channel)
         found = await database.read(Archive(load_judge(settings)).during, [channel], Period())
     that_night = max(each.last_active for each in found).replace(hour=21, minute=0)
     return "\n".join(_shown(Digest.of(channel.key, channel.name, found, that_night)))

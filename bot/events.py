@@ -22,6 +22,11 @@ class ChannelKey(NamedTuple):
     workspace: str
     id: str
 
+    @property
+    def workspace_name(self) -> str:
+        """Matrix and plain files have no workspaces, and go by their platform's name."""
+        return self.workspace or self.platform
+
 
 class GuessedKey(ChannelKey):
     """From a source that does not state its workspace."""

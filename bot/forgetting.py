@@ -7,6 +7,7 @@ from typing import NamedTuple
 from sqlalchemy import Connection
 
 from bot.errors import UnbraidError
+from bot.events import ChannelKey
 from bot.store import erasure
 from bot.store.directory import channels_where
 from bot.store.people import people_called
@@ -24,8 +25,7 @@ def find_subject(
     """It never guesses between two."""
     channels = channels_where(connection)
     places = {each.key[:2] for each in channels} | set(all_workspaces(connection))
-    # Matrix and plain files have no workspaces, and go by their platform's name.
-    named = {place: place[1] or place[0] for place in sorted(places)}
+    named = {place: ChannelKey(*place, "").workspace_name for place in sorted(places)}
     named = {
         place: name for place, name in named.items() if not workspace or name.lower() == workspace.lower()
     }

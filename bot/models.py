@@ -1,47 +1,88 @@
-"""Loads the configured model."""
+"""Loads the configured models."""
 
 import asyncio
-from pathlib import Path
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from bot.errors import UnbraidError
+from bot.events import ChannelKey
 from bot.settings import ModelSettings
+from bot.tuning.provenance import Provenance
 from disentangle.judge import Judge
 
 if TYPE_CHECKING:
     from disentangle import Disentangler
 
 
+@dataclass(frozen=True)
+class Models:
+    general: "Disentangler"
+    tuned: dict[str, "Disentangler"]
+    """By the workspace that each one serves, in lower case."""
+
+    def of(self, channel: ChannelKey) -> "Disentangler":
+        return self.tuned.get(channel.workspace_name.lower(), self.general)
+
+    def __iter__(self) -> Iterator["Disentangler"]:
+        return iter([self.general, *self.tuned.values()])
+
+
 def load_model(settings: ModelSettings) -> "Disentangler":
-    import torch
-
     from disentangle import Disentangler
+    from disentangle.runtimes import suit_process
 
-    model = Disentangler.load(_folder(settings), settings.device)
-    # The encoder has a thread for each core. The network's small steps only lose by waiting for more.
-    torch.set_num_threads(1)
+    model = Disentangler.load(settings.folder, settings.device)
+    suit_process()
     return model
 
 
+def load_models(settings: ModelSettings) -> Models:
+    check_owners(settings)
+    tuned = {
+        workspace.lower(): load_model(settings.model_copy(update={"folder": folder}))
+        for workspace, folder in settings.workspaces.items()
+    }
+    return Models(load_model(settings), tuned)
+
+
+def check_owners(settings: ModelSettings) -> None:
+    """A model that has learned from one workspace's messages never serves another."""
+    served: dict[Provenance, str] = {}
+    for workspace, folder in settings.workspaces.items():
+        if provenance := Provenance.read(folder):
+            owner = provenance.workspace or served.setdefault(provenance, workspace)
+            if owner.lower() != workspace.lower():
+                raise UnbraidError(
+                    f"The model in {folder} is tuned for {owner}, so it cannot serve {workspace}."
+                )
+
+
+def check_general(settings: ModelSettings) -> None:
+    """For the store, where any workspace may turn up."""
+    if settings.folder and (provenance := Provenance.read(settings.folder)):
+        raise UnbraidError(
+            f"The model in {settings.folder} is tuned on one workspace's messages, so it cannot serve all. "
+            f"Set it for that one:\n{provenance.setting(settings.folder)}"
+        )
+
+
 def load_judge(settings: ModelSettings) -> Judge:
-    return Judge.load(_folder(settings))
+    return Judge.load(settings.folder)
 
 
-class LazyModel:
-    """Loads it off the event loop, and only once something needs it."""
+class LazyModels:
+    """Loads the store's models off the event loop, and only once something needs them."""
 
     def __init__(self, settings: ModelSettings) -> None:
         self._settings = settings
-        self._model: Disentangler | None = None
+        self._models: Models | None = None
         self._loading = asyncio.Lock()
 
-    async def __call__(self) -> "Disentangler":
+    async def __call__(self) -> Models:
         async with self._loading:
-            self._model = self._model or await asyncio.to_thread(load_model, self._settings)
-        return self._model
+            self._models = self._models or await asyncio.to_thread(load_models, self._settings)
+        return self._models
 
     def use_cpu(self) -> None:
-        self._settings, self._model = self._settings.model_copy(update={"device": "cpu"}), None
-
-
-def _folder(settings: ModelSettings) -> Path | None:
-    return settings.folder and settings.folder.expanduser()
+        self._settings, self._models = self._settings.model_copy(update={"device": "cpu"}), None

@@ -11,7 +11,16 @@ from typing import Annotated, Any, Literal, get_args
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
 from platformdirs import user_data_path
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, HttpUrl, SecretStr, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    HttpUrl,
+    SecretStr,
+    ValidationError,
+)
 from pydantic_core import ErrorDetails
 from pydantic_settings import (
     BaseSettings,
@@ -58,6 +67,7 @@ def _lower(value: Any) -> Any:
 
 
 Names = Annotated[list[str], NoDecode, BeforeValidator(_listed)]
+Folder = Annotated[Path, AfterValidator(Path.expanduser)]
 Role = Literal["ingest", "label", "schedule"]
 
 
@@ -127,8 +137,9 @@ class MatrixSettings(_Section):
 class ModelSettings(_Section):
     model_config = SettingsConfigDict(env_prefix="UNBRAID_MODEL_")
 
-    folder: Path | None = None
-    device: Annotated[Literal["auto", "cpu", "cuda"], BeforeValidator(_lower)] = "auto"
+    folder: Folder | None = None
+    workspaces: dict[str, Folder] = {}
+    device: Annotated[Literal["auto", "cpu", "cuda", "mps"], BeforeValidator(_lower)] = "auto"
 
 
 class Rollup(BaseModel):

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -17,16 +18,23 @@ _CORES = torch.get_num_threads()
 _PADDING_STEP = 16
 
 
+@cache
 def load_encoder(config: EncoderConfig, device: torch.device) -> "Encoder":
+    """Models with the same encoder share it."""
     return OnnxEncoder(config) if device.type == "cpu" else TorchEncoder(config, device)
+
+
+def load_tokenizer(folder: Path, most_tokens: int) -> Tokenizer:
+    tokenizer: Tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    tokenizer.no_padding()
+    tokenizer.enable_truncation(most_tokens)
+    return tokenizer
 
 
 class Encoder:
     def __init__(self, config: EncoderConfig, folder: Path) -> None:
         self.version = _version(config)
-        self.tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
-        self.tokenizer.no_padding()
-        self.tokenizer.enable_truncation(config.tokens)
+        self._tokenizer = load_tokenizer(folder, config.tokens)
 
     def encode(self, texts: Sequence[str]) -> np.ndarray:
         """For each of at least one text, its style and then its topic, in one row."""
@@ -34,7 +42,9 @@ class Encoder:
 
     def start(self, texts: Sequence[str]) -> Iterator[np.ndarray]:
         """The same rows. The work may go on in the background until each is asked for."""
-        return iter(self._embed([encoding.ids for encoding in self.tokenizer.encode_batch_fast(list(texts))]))
+        return iter(
+            self._embed([encoding.ids for encoding in self._tokenizer.encode_batch_fast(list(texts))])
+        )
 
     def _embed(self, tokens: list[list[int]]) -> Iterable[np.ndarray]:
         raise NotImplementedError

@@ -32,7 +32,7 @@ class Comparison:
     """True against found conversations, given as one key for each message."""
 
     def __init__(self, true: Sequence[Hashable], found: Sequence[Hashable]) -> None:
-        self._true, self._found = _numbered(true), _numbered(found)
+        self._true, self._found = numbered(true), numbered(found)
         self._table = table = coo_array((np.ones(len(true)), (self._true, self._found)))
         table.sum_duplicates()
         rows, columns = table.shape
@@ -48,13 +48,16 @@ class Comparison:
         members = csr_array(
             (np.ones(len(self._true)), (self._tangle_of[self._true], np.arange(len(self._true))))
         )
-        draws = np.random.default_rng(0).multinomial(tangles, np.full(tangles, 1 / tangles), _RESAMPLES)
-        weights = np.vstack([np.ones(tangles), draws])
+        weights = _resamples(tangles)
         measures = _measures({name: weights @ (members @ term.astype(float)) for name, term in terms.items()})
-        return {
-            name: Score(*(100 * np.array([values[0], *np.percentile(values[1:], [2.5, 97.5])])).tolist())
-            for name, values in measures.items()
+        return {name: _score(100 * values) for name, values in measures.items()}
+
+    def measures(self) -> dict[str, float]:
+        """Of conversations alone, and without intervals."""
+        sums = {
+            name: term.sum(keepdims=True, dtype=float) for name, term in self._conversation_terms().items()
         }
+        return {name: 100 * values.item() for name, values in _measures(sums).items()}
 
     def _partners(self) -> np.ndarray:
         table = self._table
@@ -106,6 +109,22 @@ class Comparison:
         return terms
 
 
+def mean_scores(comparisons: Sequence[Comparison]) -> dict[str, Score]:
+    each = [comparison.measures() for comparison in comparisons]
+    weights = _resamples(len(each)) / len(each)
+    return {name: _score(weights @ [measures[name] for measures in each]) for name in each[0]}
+
+
+def _resamples(count: int) -> np.ndarray:
+    """How often each of that many things counts: once in the first row, and as drawn in the others."""
+    draws = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), _RESAMPLES)
+    return np.vstack([np.ones(count), draws])
+
+
+def _score(values: np.ndarray) -> Score:
+    return Score(float(values[0]), *np.percentile(values[1:], [2.5, 97.5]).tolist())
+
+
 def _measures(sums: Sums) -> Sums:
     messages = sums["messages"]
     true, found, joint = (
@@ -140,6 +159,7 @@ def _ratio(above: np.ndarray, below: np.ndarray, undefined: float = 0) -> np.nda
     return ratios
 
 
-def _numbered(keys: Sequence[Hashable]) -> np.ndarray:
+def numbered(keys: Sequence[Hashable]) -> np.ndarray:
+    """In the order that they first appear."""
     numbers: dict[Hashable, int] = {}
     return np.array([numbers.setdefault(key, len(numbers)) for key in keys])

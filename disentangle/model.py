@@ -7,14 +7,12 @@ from pathlib import Path
 
 import numpy as np
 import safetensors.numpy
-import safetensors.torch
 import torch
-from pydantic import ValidationError
-from safetensors import SafetensorError
 
 from disentangle.config import ModelConfig
 from disentangle.encoder import Encoder, load_encoder
 from disentangle.errors import ModelError
+from disentangle.folder import files_of, read_config, read_weights, recipe_in, write_files
 from disentangle.judge import JUDGE_FILE, SHIPPED, Judge
 from disentangle.lexicon import Lexicon
 from disentangle.messages import Label, Message, Record
@@ -23,8 +21,6 @@ from disentangle.runtimes import Runtime, choose_device
 from disentangle.step import compile_step
 from disentangle.stream import Stream, read_together
 
-_CONFIG = "config.json"
-_WEIGHTS = "model.safetensors"
 _SAME_TOPIC = 0.35
 _MOST_ALIKE = 12
 _COMPARED_AT_ONCE = 256
@@ -47,32 +43,15 @@ class Disentangler:
     def load(cls, folder: Path | str | None = None, device: str = "auto") -> "Disentangler":
         """The model in `folder`, or the shipped one. The first use downloads its text encoder."""
         folder = Path(folder or SHIPPED)
-        try:
-            config = ModelConfig.model_validate_json((folder / _CONFIG).read_bytes())
-            weights = safetensors.torch.load((folder / _WEIGHTS).read_bytes())
-            words, rarities = weights.pop("lexicon.words").tolist(), weights.pop("lexicon.rarities").tolist()
-            network = Network(config)
-            network.load_state_dict(weights)
-        except OSError as error:
-            raise ModelError(
-                f"{folder} is not a model folder: {error.filename}: {error.strerror}."
-            ) from error
-        except ValidationError as error:
-            problem = error.errors()[0]
-            where = ".".join(map(str, problem["loc"])) or "its content"
-            raise ModelError(
-                f"{folder / _CONFIG} does not suit this release: {where}: {problem['msg']}."
-            ) from error
-        except (SafetensorError, KeyError, RuntimeError) as error:
-            raise ModelError(f"{folder / _WEIGHTS} is damaged, or does not match {_CONFIG}.") from error
+        if recipe := recipe_in(folder):
+            raise ModelError(f"The model in {folder} is from the {recipe} recipe, and reads only slices.")
+        config = read_config(folder, ModelConfig)
+        network, lexicon = read_weights(folder, lambda: Network(config))
         place = choose_device(device)
-        lexicon = Lexicon(dict(zip(words, rarities, strict=True)))
         return cls(network.to(place), load_encoder(config.encoder, place), lexicon, Judge.load(folder))
 
     def save(self, folder: Path) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
-        for name, content in self._files().items():
-            (folder / name).write_bytes(content)
+        write_files(folder, self._files())
 
     @cached_property
     def version(self) -> str:
@@ -108,6 +87,10 @@ class Disentangler:
         records = [Record(message) for message in messages]
         return (label for label, _ in self.stream().read(records, settle=not live))
 
+    def conversations(self, messages: Sequence[Message], *, live: bool = False) -> list[str]:
+        """Only the key of each message's conversation."""
+        return [label.conversation for label in self.label(messages, live=live)]
+
     def alike(self, text: str, vectors: np.ndarray) -> list[int]:
         """Which of the encoder's `vectors` are about the same as `text`, the closest first."""
         if not len(vectors):
@@ -120,11 +103,5 @@ class Disentangler:
         return indexes[closeness >= _SAME_TOPIC].tolist()
 
     def _files(self) -> dict[str, bytes]:
-        weights = {name: tensor.cpu() for name, tensor in self.network.state_dict().items()}
-        weights["lexicon.words"] = torch.tensor(list(self.lexicon.rarities))
-        weights["lexicon.rarities"] = torch.tensor(list(self.lexicon.rarities.values()))
-        return {
-            _CONFIG: self.network.config.model_dump_json(indent=2).encode() + b"\n",
-            _WEIGHTS: safetensors.torch.save(weights),
-            JUDGE_FILE: safetensors.numpy.save(self.judge.weights),
-        }
+        judge = {JUDGE_FILE: safetensors.numpy.save(self.judge.weights)}
+        return files_of(self.network.config, self.network, self.lexicon) | judge

@@ -1,6 +1,7 @@
 """The one network definition that serves training, bulk and live labelling."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -63,8 +64,13 @@ class Network(nn.Module):
 
     def topics(self, vectors: np.ndarray) -> np.ndarray:
         """Unit vectors whose cosine says how close in topic two messages are."""
-        topics = vectors[:, self.config.text_width :] - self.impression.centres.numpy(force=True)[1]
-        return topics / np.linalg.norm(topics, axis=1, keepdims=True).clip(1e-12)  # type: ignore[no-any-return]
+        topics: np.ndarray = vectors[:, self.config.text_width :] - self._topic_centre
+        topics /= np.sqrt(np.vecdot(topics, topics)[:, None] + 1e-12)
+        return topics
+
+    @cached_property
+    def _topic_centre(self) -> np.ndarray:
+        return self.impression.centres.numpy(force=True)[1]
 
     def forward(self, features: Features, pasts: Sequence[Memory]) -> Output:
         """Read a block of one channel. Features that look ahead switch on the last, settling layer."""

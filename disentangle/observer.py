@@ -83,6 +83,8 @@ class Facts(NamedTuple):
 
 class Observation(NamedTuple):
     message: Message
+    text: str
+    """As written, but of bounded length."""
     prose: str
     """The text as the encoder reads it."""
     traits: Traits
@@ -185,7 +187,7 @@ class Observer(Forkable):
         for position in pushed_out:
             self._words.remove(position)
         return Observation(
-            message, prose, traits, facts, shared_words, pushed_out, cues_of(prose, self._lexicon)
+            message, text, prose, traits, facts, shared_words, pushed_out, cues_of(prose, self._lexicon)
         )
 
     def _remember(self, facts: Facts, speaker: _Speaker, addressees: list[int]) -> None:

@@ -1,4 +1,4 @@
-"""What a stream keeps of the messages within reach: in half precision, and never on the GPU."""
+"""What a stream keeps of the messages within reach: in 16 bits, and never on the GPU."""
 
 from collections.abc import Sequence
 
@@ -14,6 +14,9 @@ from disentangle.reach import REACH
 from disentangle.step import Answer, Question
 from disentangle.window import Columns, Window
 
+_UNIT = 2**15 - 1
+"""Topics are kept as integers, which NumPy widens ten times faster than half-precision numbers."""
+
 
 class Past(Forkable):
     """Each message has a slot in the large arrays, so a single new one moves none of them."""
@@ -25,17 +28,15 @@ class Past(Forkable):
         self._slots = np.empty(0, np.int64)
         """In the order of the messages."""
         self._ids = np.empty(0, object)
-        self._topics = np.empty((0, config.text_width), np.float16)
+        self._topics = np.empty((0, config.text_width), np.int16)
         # The screen has states alone; the settling layer comes last.
         self._states = np.empty((config.live_layers + 2, 0, config.width), np.float16)
         self._starts = np.empty((config.live_layers + 1, 0), np.float32)
         self._together = np.empty((config.live_layers + 1, 0, 0), np.float16)
 
     def window(self, observations: Sequence[Observation], vectors: np.ndarray) -> Window:
-        topics = self._topics_of(vectors).astype(np.float16)
-        # Not NumPy's product: its threads would spin against PyTorch's, and halve the speed of both.
-        new, old = torch.from_numpy(topics).float(), torch.from_numpy(self._topics).float()
-        similarity = np.hstack([(new @ old.T).numpy()[:, self._slots], (new @ new.T).numpy()])
+        topics = np.rint(self._topics_of(vectors) * _UNIT).astype(np.int16)
+        similarity = np.hstack([_cosines(topics, self._topics)[:, self._slots], _cosines(topics, topics)])
         ids = np.concatenate([self._ids, np.array([seen.message.id for seen in observations], object)])
         return Window.of(self._columns, observations, ids, topics, similarity)
 
@@ -89,6 +90,14 @@ class Past(Forkable):
         self._states = np.pad(self._states[: layers + 1], [none, spare, none])
         self._starts = np.pad(self._starts[:layers], [none, spare])
         self._together = np.pad(self._together[:layers], [none, spare, spare])
+
+
+def _cosines(new: np.ndarray, old: np.ndarray) -> np.ndarray:
+    rows, columns = new * np.float32(_UNIT**-2), old.astype(np.float32)
+    # Not NumPy's matrix product: its threads would spin against the encoder's.
+    if len(rows) == 1:
+        return np.vecdot(columns, rows)[None]  # type: ignore[no-any-return]
+    return (torch.from_numpy(rows) @ torch.from_numpy(columns).T).numpy()
 
 
 def _filled(columns: np.ndarray) -> np.ndarray:

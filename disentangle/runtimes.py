@@ -1,5 +1,6 @@
 """Where a module runs: on ONNX Runtime for a CPU, as CUDA graphs, or as it is."""
 
+import gc
 import logging
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -34,6 +35,14 @@ def choose_device(name: str = "auto") -> torch.device:
             f'The device "{name}" was asked for, but PyTorch finds none. Choose "auto" or "cpu".'
         )
     return torch.device(name)
+
+
+def suit_process() -> None:
+    """For a process that is there to label, once it has loaded its model."""
+    # The encoder has a thread for each core. The network's small steps only lose by waiting for more.
+    torch.set_num_threads(1)
+    # Otherwise each full collection walks all of PyTorch, and holds everything up for a fifth of a second.
+    gc.freeze()
 
 
 def cached(what: str, name: str, write: Callable[[Path], None]) -> Path:

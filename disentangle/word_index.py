@@ -13,8 +13,8 @@ _MAX_WORDS = 64
 _MAX_MATCHES = 24
 _STEM_LENGTH = 6
 _CACHED_STEMS = 8192
-_STOP_WORD = 3.5
-_RARE = 7.5
+STOP_WORD = 3.5
+RARE = 7.5
 _RARE_MATCHES = 6
 
 
@@ -40,7 +40,7 @@ class WordIndex(Forkable):
         indexed = self._words[position] = []
         for stem, word in islice({_stem(word): word for word in words_of(text)}.items(), _MAX_WORDS):
             rarity = self._lexicon.rarity(word)
-            if rarity < _STOP_WORD:
+            if rarity < STOP_WORD:
                 continue
             square += rarity**2
             holders = self._positions.get(stem, ())
@@ -49,7 +49,7 @@ class WordIndex(Forkable):
                 weight = rarity**2 / (1 + math.log(matches) / 2)
                 shared.positions += holders[-matches:]
                 shared.weights += [weight] * matches
-                shared.rare += [rarity > _RARE and matches <= _RARE_MATCHES] * matches
+                shared.rare += [rarity > RARE and matches <= _RARE_MATCHES] * matches
             self._positions[stem] = (*holders, position)
             indexed.append(stem)
         shared.norm = math.sqrt(square)

@@ -71,7 +71,7 @@ def loaded(model, monkeypatch):
 @pytest.fixture
 def new_labeller(database, loaded):
     made = []
-    yield lambda: made.append(Labeller(database, models.LazyModel(ModelSettings()))) or made[-1]
+    yield lambda: made.append(Labeller(database, models.LazyModels(ModelSettings()))) or made[-1]
     for labeller in made:
         labeller.close()
 

@@ -109,3 +109,7 @@ async def eventually(check):
         while not (result := await check()):
             await asyncio.sleep(0.05)
     return result
+
+
+def decisions(labels):
+    return [(label.id, label.conversation, label.reply_to, label.intent) for label in labels]

@@ -8,9 +8,10 @@ from sqlalchemy import select
 
 from bot import metrics, models
 from bot.events import Deleted
-from bot.labelling import reader, worker
+from bot.labelling import agenda, reader
 from bot.labelling.reader import CONTEXT, UNFROZEN
 from bot.store import tables
+from disentangle import stream
 from disentangle.stream import Stream
 from tests.helpers import (
     CHANNEL,
@@ -32,6 +33,10 @@ def reads(monkeypatch):
     sizes, read = [], Stream.read
     monkeypatch.setattr(
         Stream, "read", lambda self, records, **how: sizes.append(len(records)) or read(self, records, **how)
+    )
+    together = stream.read_together
+    monkeypatch.setattr(
+        stream, "read_together", lambda model, new: sizes.append(len(new)) or together(model, new)
     )
     return sizes
 
@@ -90,7 +95,7 @@ async def test_live_labels_are_settled_once_the_channel_is_quiet(
         await store(database, event)
         await labeller.step()
     live = await stored_labels(database)
-    monkeypatch.setattr(worker, "SETTLE_AFTER_SECONDS", 0)
+    monkeypatch.setattr(agenda, "SETTLE_AFTER_SECONDS", 0)
     assert await labeller.step()
     assert not await labeller.step()
     settled = await stored_labels(database)
@@ -185,7 +190,7 @@ async def test_a_broken_model_gets_no_message_set_aside(database, new_labeller, 
 @on_both
 async def test_a_gpu_that_runs_out_of_memory_is_left_for_the_cpu(database, new_labeller, model, monkeypatch):
     class FullGpu:
-        device, encoder = torch.device("cuda"), model.encoder
+        device, encoder, version = torch.device("cuda"), model.encoder, model.version
 
         def stream(self):
             raise torch.OutOfMemoryError

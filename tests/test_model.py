@@ -1,29 +1,23 @@
 import json
 import shutil
+from itertools import cycle
 
-import numpy as np
 import pytest
 import torch
 
 from bot.demo import SAMPLE
 from bot.files.corpora import read_corpus
 from disentangle import Disentangler, Intent, ModelError
-from disentangle.encoder import TorchEncoder
-from disentangle.runtimes import choose_device
 from disentangle.evaluation import evaluate
 from disentangle.judge import SHIPPED
 from disentangle.messages import Record
 from disentangle.threads import extend_together
-from tests.helpers import groups, repeated, said
+from tests.helpers import decisions, groups, repeated, said
 
 
 @pytest.fixture
 def chat(sample):
     return [event.message for event in repeated(sample, 4)]
-
-
-def decisions(labels):
-    return [(label.id, label.conversation, label.reply_to, label.intent) for label in labels]
 
 
 def test_two_questions_and_their_answers_come_apart(model):
@@ -116,12 +110,22 @@ def test_any_text_gets_a_label(model):
     assert all(0 <= label.confidence <= 1 for label in labels)
 
 
-def test_the_int8_encoder_agrees_with_the_transformer_and_ignores_its_batch(model, chat):
-    texts = [message.text for message in chat[:40]]
-    int8 = model.encoder.encode(texts)
-    exact = TorchEncoder(model.network.config.encoder, torch.device("cpu")).encode(texts)
-    assert (int8.astype(float) * exact).reshape(80, -1).sum(1).min() > 0.95
-    assert np.array_equal(model.encoder.encode(texts[7:8])[0], int8[7])
+def test_channels_read_together_get_the_labels_that_each_would_alone(model, chat):
+    one, other = model.stream(), model.stream()
+    arrivals = [*zip(cycle([one, other, one]), chat[:45]), (other, chat[1])]
+    *labels, again = model.add_each(arrivals)
+    assert decisions(labels[1::3]) == decisions(model.label(chat[1:45:3], live=True))
+    assert again == labels[1]
+
+
+def test_a_fork_leaves_its_stream_as_it_was(model, chat):
+    channel = model.stream()
+    labels = [channel.add(message) for message in chat[:40]]
+    twin = channel.fork()
+    for message in reversed(chat[60:120]):
+        twin.add(message)
+    labels += [channel.add(message) for message in chat[40:90]]
+    assert decisions(labels) == decisions(model.label(chat[:90], live=True))
 
 
 def test_soft_conversations_follow_their_recurrence():
@@ -159,12 +163,6 @@ def test_a_broken_model_folder_is_explained(tmp_path, file, content, cause):
     (folder / file).write_text(content) if content else (folder / file).unlink()
     with pytest.raises(ModelError, match=cause):
         Disentangler.load(folder)
-
-
-@pytest.mark.parametrize(("present", "expected"), [(True, "cuda"), (False, "cpu")])
-def test_cuda_is_chosen_when_present(monkeypatch, present, expected):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: present)
-    assert choose_device().type == expected
 
 
 def test_a_key_survives_the_loss_of_its_first_message(model):

@@ -18,9 +18,9 @@ def label(file: Path, live: bool, wanted: tuple[str, ...]) -> None:
     from bot.files.channels import channels_in, labelled
     from bot.files.chat_lines import label_line
     from bot.files.sources import read_events
-    from bot.models import load_model
+    from bot.models import load_models
 
     chosen = settings()
     channels = channels_in(read_events(file, wanted, chosen.digest.timezone))
-    for entry in labelled(channels, load_model(chosen.model), live=live):
+    for entry in labelled(channels, load_models(chosen.model), live=live):
         print(label_line(entry.event, entry.label))

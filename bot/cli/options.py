@@ -40,7 +40,8 @@ def settings() -> "Settings":
 
     given = click.get_current_context().meta
     loaded = load_settings(given.get("config"))
-    loaded.model.folder = given.get("model", loaded.model.folder)
+    if "model" in given:
+        loaded.model.folder, loaded.model.workspaces = given["model"].expanduser(), {}
     return loaded
 
 

@@ -13,7 +13,7 @@ from bot.commands.searching import Searcher
 from bot.conversations.archive import Archive
 from bot.digest.schedule import Schedule
 from bot.logs import log_failure
-from bot.models import LazyModel
+from bot.models import LazyModels
 from bot.settings import Settings
 from bot.store.database import Database
 from bot.store.directory import change_channel
@@ -49,13 +49,13 @@ class Desk:
         database: Database,
         settings: Settings,
         archive: Archive,
-        model: LazyModel,
+        models: LazyModels,
         gatekeeper: Gatekeeper,
     ) -> None:
         self._database, self._digests, self._gatekeeper = database, settings.digest, gatekeeper
         self._access = Access(database, gatekeeper)
         self._corrector = Corrector(database, archive, self._access)
-        self.browser = Browser(database, settings, archive, Searcher(database, archive, model), gatekeeper)
+        self.browser = Browser(database, settings, archive, Searcher(database, archive, models), gatekeeper)
 
     async def answer(self, caller: Caller, request: Request) -> Reply:
         """Never raises."""

@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 
 from bot.conversations.archive import Archive
 from bot.conversations.conversation import Conversation
-from bot.models import LazyModel
+from bot.models import LazyModels
 from bot.store import search
 from bot.store.database import Database
 from bot.store.directory import Channel
@@ -25,8 +25,8 @@ _TERM = re.compile(r'["“]([^"“”]+)["”]|([^\s"“”]+)')
 
 
 class Searcher:
-    def __init__(self, database: Database, archive: Archive, model: LazyModel) -> None:
-        self._database, self._archive, self._model = database, archive, model
+    def __init__(self, database: Database, archive: Archive, models: LazyModels) -> None:
+        self._database, self._archive, self._models = database, archive, models
 
     async def search(self, among: list[Channel], query: str) -> tuple[list[Conversation], list[str]]:
         """Questions that mean the same come first, then other conversations that have every word."""
@@ -41,9 +41,11 @@ class Searcher:
 
     async def _alike(self, among: list[Channel], query: str) -> list[Hit] | None:
         try:
-            model = await asyncio.wait_for(asyncio.shield(self._model()), _MODEL_SECONDS)
+            models = await asyncio.wait_for(asyncio.shield(self._models()), _MODEL_SECONDS)
         except TimeoutError:
             return None
+        # One person's channels are all in one workspace.
+        model = models.of(among[0].key) if among else models.general
         hits, vectors = await self._database.read(
             search.questions, among, model.encoder.version, MOST_QUESTIONS
         )

@@ -18,7 +18,7 @@ from bot.digest.posting import Publisher, Result, report
 from bot.errors import UnbraidError
 from bot.files.channels import channels_in, labelled
 from bot.files.sources import read_events
-from bot.models import load_model
+from bot.models import load_models
 from bot.settings import Settings
 from bot.store import scans
 from bot.store.database import Database
@@ -34,12 +34,12 @@ async def of_file(
     settings: Settings, file: Path, wanted: Sequence[str], since: datetime | None
 ) -> list[Digest]:
     channels = channels_in(read_events(file, wanted, settings.digest.timezone))
-    model, now, digests = load_model(settings.model), datetime.now(UTC), []
-    for key, entries in groupby(labelled(channels, model), lambda entry: entry.event.channel):
+    models, now, digests = load_models(settings.model), datetime.now(UTC), []
+    for key, entries in groupby(labelled(channels, models), lambda entry: entry.event.channel):
         events = channels[key]
         names = {user: name for event in events for user, name in event.mentioned}
         names |= {event.message.user: event.message.user_name for event in events if event.message.user_name}
-        found = conversations_of(entries, Names(names), model.judge)
+        found = conversations_of(entries, Names(names), models.of(key).judge)
         recent = (each for each in found if since is None or each.last_active >= since)
         digests.append(
             await _written(

@@ -3,12 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import chain, groupby, starmap
 from typing import TYPE_CHECKING
 
 from tqdm import tqdm
 
 from bot.conversations.entries import Entry
 from bot.events import ChannelKey, Deleted, Edited, Event, Posted, Reacted
+from bot.models import Models
 
 if TYPE_CHECKING:
     from disentangle import Disentangler
@@ -41,11 +43,15 @@ def channels_in(events: Iterable[Event]) -> Channels:
     return {key: sorted(found, key=lambda event: event.message.time) for key, found in kept.items() if found}
 
 
-def labelled(channels: Channels, model: "Disentangler", *, live: bool = False) -> Iterator[Entry]:
-    def entries(events: list[Posted]) -> Iterable[Entry]:
-        return map(Entry, events, model.label((event.message for event in events), live=live))
+def labelled(channels: Channels, models: Models, *, live: bool = False) -> Iterator[Entry]:
+    from disentangle.bulk import label_channels
 
-    everything = (entry for events in channels.values() for entry in entries(events))
+    def entries(model: "Disentangler", keys: Iterable[ChannelKey]) -> Iterable[Entry]:
+        events = [channels[key] for key in keys]
+        labels = label_channels(model, [[event.message for event in each] for each in events], live=live)
+        return starmap(Entry, zip(chain(*events), labels, strict=True))
+
+    everything = chain.from_iterable(starmap(entries, groupby(channels, models.of)))
     total = sum(map(len, channels.values()))
     yield from tqdm(everything, "Labelling", total, leave=False, unit=" messages", disable=None)
 

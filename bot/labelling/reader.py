@@ -1,14 +1,13 @@
-"""Gives one channel's waiting messages to the model, and saves what it finds.
+"""Gives waiting messages to the model, and saves what it finds.
 
-A channel's stream stays in memory, so a new message costs the same however long the channel is. Settling
-reads the unfrozen messages again, from a second stream that stops where the frozen ones end. If that is
-missing or outdated (a restart, a late or edited message, a correction), it is rebuilt from stored vectors.
+Settling reads a channel's unfrozen messages again, from a stream that stops where the frozen ones end. If
+that is missing or outdated (a restart, a late or edited message, a correction), stored vectors rebuild it.
 """
 
 import logging
-import time
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -17,10 +16,13 @@ from typing import TYPE_CHECKING, NamedTuple
 from sqlalchemy import Connection
 
 from bot import metrics
+from bot.labelling.streams import Checkpoint, Opened, OpenStreams
 from bot.logs import log_failure
+from bot.models import Models
 from bot.store.database import Database
 from bot.store.directory import Channel
-from bot.store.labelling import Place, Shelf, Stored, Verdict, earliest, set_aside
+from bot.store.findings import Findings, Verdict, save
+from bot.store.labelling import Place, Shelf, Stored, earliest, set_aside
 from bot.store.tables import Stage
 from disentangle import Message
 
@@ -34,30 +36,22 @@ CONTEXT = 512
 """Earlier messages that are read again to rebuild a stream."""
 UNFROZEN = 64
 """The newest messages, whose labels can still change."""
-OPEN_STREAMS = 256
 
 _BATCH = 1500
-_IDLE_SECONDS = 900
 _MOST_REMEMBERED = 4096
 _HARMLESS = Message("0", "unbraid", "hello", datetime.fromtimestamp(0, UTC))
 
 
-class _Checkpoint(NamedTuple):
-    stream: "Stream"
-    last: Place
-
-
-class _Open(NamedTuple):
-    live: _Checkpoint
-    frozen: _Checkpoint | None
-    revision: int
-    used_at: float = 0
-
-
 class _Work(NamedTuple):
+    findings: Findings
+    live: Checkpoint
+    frozen: Checkpoint | None
+
+
+class _Arrivals(NamedTuple):
     channel: Channel
-    verdicts: list[Verdict]
-    result: _Open
+    opened: Opened
+    batch: list[Stored]
 
 
 class Progress(NamedTuple):
@@ -66,28 +60,33 @@ class Progress(NamedTuple):
 
 
 class Reader:
-    """For one model. Not thread-safe."""
+    """Not thread-safe."""
 
-    def __init__(self, database: Database, model: "Disentangler") -> None:
-        self._database, self.model = database, model
-        self._open: dict[int, _Open] = {}
+    def __init__(self, database: Database, models: Models) -> None:
+        self._database, self.models = database, models
+        self.streams = OpenStreams()
 
-    def open_channels(self) -> list[int]:
-        """Also closes the idle ones."""
-        since = time.monotonic() - _IDLE_SECONDS
-        self._open = {channel: opened for channel, opened in self._open.items() if opened.used_at > since}
-        return list(self._open)
+    def warm_up(self) -> None:
+        """Spares the first message the wait for a model to be compiled."""
+        for model in self.models:
+            model.stream().add(_HARMLESS)
 
     def label_live(self, channels: Sequence[Channel]) -> list[Channel]:
-        """Returns those that must be settled instead, having no stream that their new messages follow."""
+        """Returns those that it labelled. The rest have no stream that their new messages follow."""
+        by_model: defaultdict[Disentangler, list[_Arrivals]] = defaultdict(list)
         with self._database.reading() as connection:
-            # All are begun first, so that the encoder works on later ones beside the network.
-            begun = [finish for channel in channels if (finish := self._begin(connection, channel))]
-        saved = self._save([work for finish in begun if (work := finish())])
-        return [channel for channel in channels if channel not in saved]
+            for channel in channels:
+                if arrivals := self._arrivals(connection, channel):
+                    by_model[self.models.of(channel.key)].append(arrivals)
+        done: list[_Work] = []
+        for model, group in by_model.items():
+            # Settling will meet the same failure, and find its cause.
+            with suppress(Exception):
+                done += _labelled_together(model, group)
+        return self._save(done)
 
     def settle(self, channel: Channel) -> Progress:
-        opened = self._open.pop(channel.id, None)
+        opened, model = self.streams.take(channel.id), self.models.of(channel.key)
         with self._database.reading() as connection:
             shelf = self._shelf(connection, channel)
             revision = shelf.revision()
@@ -103,12 +102,12 @@ class Reader:
             )
             parents = shelf.replied_to(context + window)
         try:
-            base = frozen.stream if frozen else self.model.stream()
+            base = frozen.stream if frozen else model.stream()
             known = _settled(base, [each for each in parents if each.place < first], context)
             stream = base.fork()
             readings = _settled(stream, [each for each in parents if each.place > first], window)
         except Exception as error:
-            self._blame(channel, context + window, error)
+            self._blame(model, channel, context + window, error)
             return Progress(0, more=True)
         # Only a changed encoder leaves context without its vectors.
         verdicts = [
@@ -123,75 +122,58 @@ class Reader:
                 verdicts.append(Verdict(stored, stored.stage, None, reading.vector))
             else:
                 verdicts.append(_verdict(stored, Stage.SETTLED if recent else Stage.FROZEN, reading))
-        frozen = _Checkpoint(base, context[-1].place) if context else frozen
-        saved = self._save(
-            [_Work(channel, verdicts, _Open(_Checkpoint(stream, window[-1].place), frozen, revision))]
-        )
+        frozen = Checkpoint(base, context[-1].place) if context else frozen
+        findings = Findings(channel, revision, model.version, model.encoder.version, verdicts)
+        saved = self._save([_Work(findings, Checkpoint(stream, window[-1].place), frozen)])
         if cut_short:
-            self._open.pop(channel.id, None)
+            self.streams.take(channel.id)
         labelled = sum(verdict.stored.stage is Stage.NEW < verdict.stage for verdict in verdicts)
         return Progress(labelled * bool(saved), cut_short or not saved)
 
-    def _begin(self, connection: Connection, channel: Channel) -> Callable[[], _Work | None] | None:
-        """If the model fails here, settling will meet the same failure and find its cause."""
-        opened, shelf = self._open.get(channel.id), self._shelf(connection, channel)
-        first = earliest(connection, channel, Stage.NEW)
-        if not opened or not first or first <= opened.live.last or shelf.revision() != opened.revision:
+    def _arrivals(self, connection: Connection, channel: Channel) -> _Arrivals | None:
+        if not (opened := self.streams.take(channel.id)):
             return None
-        del self._open[channel.id]
-        batch, stream = shelf.starting_at(first, UNFROZEN), opened.live.stream
-
-        def finish() -> _Work | None:
-            with suppress(Exception):
-                verdicts = [
-                    _verdict(s, Stage.LIVE, reading) for s, reading in zip(batch, readings, strict=True)
-                ]
-                return _Work(channel, verdicts, opened._replace(live=_Checkpoint(stream, batch[-1].place)))
+        shelf = self._shelf(connection, channel)
+        batch = shelf.arrivals(opened.revision, UNFROZEN)
+        if not batch or batch[0].place <= opened.live.last:
+            self.streams.put(channel.id, opened)
             return None
-
-        with suppress(Exception):
-            readings = _start(stream, shelf.replied_to(batch), batch, settle=False)
-            return finish
-        return None
+        _recall(opened.live.stream, shelf.replied_to(batch))
+        return _Arrivals(channel, opened, batch)
 
     def _save(self, done: list[_Work]) -> list[Channel]:
         """Returns the channels whose work was kept."""
         if not done:
             return []
-        with self._database.writing() as connection:
-            # In the order that other writers lock channels in.
-            saved = [
-                work
-                for work in sorted(done, key=lambda work: work.channel.key)
-                if self._shelf(connection, work.channel).save(
-                    work.result.revision, work.verdicts, self.model.version
-                )
-            ]
+        with self._database.writing(durable=False) as connection:
+            saved = save(connection, [work.findings for work in done])
         now = datetime.now(UTC)
-        for channel, verdicts, result in saved:
-            self._open[channel.id] = result._replace(revision=result.revision + 1, used_at=time.monotonic())
-            for verdict in (each for each in verdicts if each.label and each.stored.stage is Stage.NEW):
+        for findings, live, frozen in (work for work in done if work.findings.channel in saved):
+            self.streams.put(findings.channel.id, Opened(live, frozen, findings.revision + 1))
+            for verdict in (
+                each for each in findings.verdicts if each.label and each.stored.stage is Stage.NEW
+            ):
                 metrics.LABEL_SECONDS.observe((now - verdict.stored.stored_at).total_seconds())
-        while len(self._open) > OPEN_STREAMS:
-            del self._open[next(iter(self._open))]
-        return [work.channel for work in saved]
+        return saved
 
     def _shelf(self, connection: Connection, channel: Channel) -> Shelf:
-        return Shelf(connection, channel, self.model.encoder.version)
+        return Shelf(connection, channel, self.models.of(channel.key).encoder.version)
 
-    def _blame(self, channel: Channel, batch: Sequence[Stored], error: Exception) -> None:
+    def _blame(
+        self, model: "Disentangler", channel: Channel, batch: Sequence[Stored], error: Exception
+    ) -> None:
         """Set aside the first message that the model cannot get past, unless the fault is not a message's."""
 
         def fails(count: int) -> bool:
             try:
-                _settled(self.model.stream(), [], batch[:count])
+                _settled(model.stream(), [], batch[:count])
             except Exception:
                 return True
             return False
 
         if is_out_of_memory(error):
             raise error
-        list(self.model.label([_HARMLESS]))
+        list(model.label([_HARMLESS]))
         index = bisect_left(range(1, len(batch) + 1), True, key=fails)
         if index == len(batch) or batch[index].set_aside:
             raise error
@@ -201,9 +183,7 @@ class Reader:
         log_failure(log, f"Set aside message {batch[index].record.message.id!r} of {channel.key.id}", error)
 
 
-def _context(
-    shelf: Shelf, frozen: _Checkpoint | None, first: Place
-) -> tuple[_Checkpoint | None, list[Stored]]:
+def _context(shelf: Shelf, frozen: Checkpoint | None, first: Place) -> tuple[Checkpoint | None, list[Stored]]:
     """The checkpoint if it can be used, and what must be read after it to get to `first`."""
     if frozen and frozen.last < first and len(frozen.stream) < _MOST_REMEMBERED:
         since = shelf.between(frozen.last, first, CONTEXT)
@@ -218,15 +198,32 @@ def is_out_of_memory(error: Exception) -> bool:
     return isinstance(error, MemoryError | torch.OutOfMemoryError)
 
 
-def _start(
-    stream: "Stream", parents: Sequence[Stored], batch: Sequence[Stored], *, settle: bool
-) -> Iterator["Reading"]:
+def _labelled_together(model: "Disentangler", group: Sequence[_Arrivals]) -> list[_Work]:
+    from disentangle.stream import read_together
+
+    # Each channel's first message, then each one's second: the network takes one of each at a time.
+    turns = [(each, each.batch[turn]) for turn in range(UNFROZEN) for each in group if turn < len(each.batch)]
+    readings = read_together(model, [(each.opened.live.stream, stored.record) for each, stored in turns])
+    verdicts = defaultdict(list)
+    for (each, stored), reading in zip(turns, readings, strict=True):
+        verdicts[each.channel.id].append(_verdict(stored, Stage.LIVE, reading))
+    return [
+        _Work(
+            Findings(channel, opened.revision, model.version, model.encoder.version, verdicts[channel.id]),
+            Checkpoint(opened.live.stream, batch[-1].place),
+            opened.frozen,
+        )
+        for channel, opened, batch in group
+    ]
+
+
+def _recall(stream: "Stream", parents: Sequence[Stored]) -> None:
     stream.recall((parent.record.message, parent.record.label) for parent in parents if parent.record.label)
-    return stream.read([stored.record for stored in batch], settle=settle)
 
 
 def _settled(stream: "Stream", parents: Sequence[Stored], batch: Sequence[Stored]) -> list["Reading"]:
-    return list(_start(stream, parents, batch, settle=True))
+    _recall(stream, parents)
+    return list(stream.read([stored.record for stored in batch], settle=True))
 
 
 def _verdict(stored: Stored, stage: Stage, reading: "Reading") -> Verdict:

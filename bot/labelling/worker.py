@@ -2,17 +2,16 @@
 
 import asyncio
 import logging
-import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from itertools import islice
 from threading import Lock
 
 from bot.errors import UnbraidError
+from bot.labelling.agenda import Agenda
 from bot.labelling.reader import UNFROZEN, Progress, Reader, is_out_of_memory
 from bot.logs import log_failure
-from bot.models import LazyModel
+from bot.models import LazyModels
 from bot.store.database import Database
 from bot.store.directory import Channel
 from bot.store.engines import Duty, Leases
@@ -22,25 +21,19 @@ from bot.store.tables import Stage
 
 log = logging.getLogger(__name__)
 
-SETTLE_AFTER_SECONDS = 20.0
-
 _POLL_SECONDS = 0.25
 _RETRY_SECONDS = 5.0
 _SLICE_SECONDS = 0.1
-_SURVEYS = 20
-_SAVED_TOGETHER = 8
+_SAVED_TOGETHER = 32
 _WAIT_FOR_OTHERS_SECONDS = 120
 
 
 class Labeller:
-    def __init__(self, database: Database, model: LazyModel) -> None:
-        self._database, self._model = database, model
+    def __init__(self, database: Database, models: LazyModels) -> None:
+        self._database, self._models = database, models
         self._reader: Reader | None = None
         self._leases = Leases(database.engine, Duty.LABELLING)
-        self._unchanged_since: dict[tuple[Channel, int], float] = {}
-        self._queue: list[Channel] = []
-        self._to_tidy: list[Channel] = []
-        self._surveyed_at = -math.inf
+        self._agenda = Agenda()
         self._retry_at: dict[int, float] = {}
         self._arrival = asyncio.Event()
         self._turn = Lock()
@@ -50,7 +43,7 @@ class Labeller:
 
     async def run(self) -> None:
         """Label for ever. It also polls, since other processes may write to the store."""
-        await self._model()
+        await asyncio.to_thread((await self._current_reader()).warm_up)
         try:
             while True:
                 self._arrival.clear()
@@ -98,9 +91,9 @@ class Labeller:
             self._leases.close()
 
     async def _current_reader(self) -> Reader:
-        model = await self._model()
-        if self._reader is None or self._reader.model is not model:
-            self._reader = Reader(self._database, model)
+        models = await self._models()
+        if self._reader is None or self._reader.models is not models:
+            self._reader = Reader(self._database, models)
         return self._reader
 
     def _round(self, reader: Reader) -> bool:
@@ -108,44 +101,27 @@ class Labeller:
         with self._turn:
             now = time.monotonic()
             with self._database.reading() as connection:
+                if self._agenda.needs_survey(now):
+                    reader.streams.close_idle()
+                    self._leases.keep_only(reader.streams)
+                    self._agenda.survey(backlogs(connection, Stage.LIVE), now)
                 new = backlogs(connection, Stage.NEW)
-                if now - self._surveyed_at >= SETTLE_AFTER_SECONDS / _SURVEYS:
-                    self._survey(reader, backlogs(connection, Stage.LIVE), now)
-            ours = [channel for channel in new if self._is_ours(channel, now)]
-            few, unsettled = (
-                [each for each in ours if new[each] <= UNFROZEN],
-                [each for each in ours if new[each] > UNFROZEN],
-            )
+            ours = {channel: count for channel, count in new.items() if self._is_ours(channel)}
+            few = [channel for channel, count in ours.items() if count <= UNFROZEN]
             for start in range(0, len(few), _SAVED_TOGETHER):
-                unsettled += reader.label_live(few[start : start + _SAVED_TOGETHER])
-            # Whoever has waited longest for a turn is next, so that a flood cannot starve the rest.
-            self._queue = [each for each in self._queue if each in unsettled]
-            self._queue += sorted(
-                (each for each in unsettled if each not in self._queue), key=new.__getitem__
-            )
-            if not self._queue:
-                self._queue = list(islice((each for each in self._to_tidy if self._is_ours(each, now)), 1))
-            worked, deadline = bool(ours or self._queue), time.monotonic() + _SLICE_SECONDS
-            while self._queue and time.monotonic() < deadline:
-                self._settle(reader, self._queue.pop(0))
+                for channel in reader.label_live(few[start : start + _SAVED_TOGETHER]):
+                    del ours[channel]
+            worked = self._agenda.plan(ours, self._is_ours) or bool(few)
+            # Live labels that took long must not leave the other channels a smaller share.
+            deadline = 2 * time.monotonic() - now + _SLICE_SECONDS
+            while time.monotonic() < deadline and (due := self._agenda.pop()):
+                self._settle(reader, due)
         return worked
 
-    def _survey(self, reader: Reader, live: dict[Channel, int], now: float) -> None:
-        """Find the channels that have gone quiet, or have too many live labels."""
-        self._leases.keep_only(reader.open_channels())
-        self._unchanged_since = {pair: self._unchanged_since.get(pair, now) for pair in live.items()}
-        self._to_tidy = [
-            channel
-            for (channel, count), since in sorted(self._unchanged_since.items(), key=lambda item: -item[0][1])
-            if count >= UNFROZEN or now - since >= SETTLE_AFTER_SECONDS
-        ]
-        self._surveyed_at = now
-
-    def _is_ours(self, channel: Channel, now: float) -> bool:
-        return now >= self._retry_at.get(channel.id, 0) and self._leases.take(channel.id)
+    def _is_ours(self, channel: Channel) -> bool:
+        return time.monotonic() >= self._retry_at.get(channel.id, 0) and self._leases.take(channel.id)
 
     def _settle(self, reader: Reader, channel: Channel) -> None:
-        self._to_tidy = [each for each in self._to_tidy if each.id != channel.id]
         try:
             reader.settle(channel)
         except Exception as error:
@@ -155,10 +131,10 @@ class Labeller:
             self._retry_at[channel.id] = time.monotonic() + _RETRY_SECONDS
 
     def _left_the_gpu(self, reader: Reader, error: Exception) -> bool:
-        if not is_out_of_memory(error) or reader.model.device.type == "cpu":
+        if not is_out_of_memory(error) or reader.models.general.device.type == "cpu":
             return False
         log.warning("The GPU ran out of memory. Labelling goes on with the CPU until the next start.")
-        self._model.use_cpu()
+        self._models.use_cpu()
         return True
 
 

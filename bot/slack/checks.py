@@ -8,7 +8,7 @@ from bot.doctor import Finding, Level
 from bot.events import ChannelKey, is_called
 from bot.settings import SlackSettings
 from bot.slack.adapter import check_transport, socket_address
-from bot.slack.client import SlackError, calling_slack, web_client
+from bot.slack.client import SlackError, calling_slack, web_client, workspace_of
 from bot.slack.directory import joined_channels
 from bot.slack.installations import Installations
 from bot.slack.links import PLATFORM
@@ -61,7 +61,7 @@ async def _check_workspace(
         if not who.get("bot_id"):
             yield Finding(Level.FAIL, f"{token} is a person's, not the bot's. {_NEW_BOT_TOKEN}")
             return
-        workspace = who["enterprise_id"] if who.get("is_enterprise_install") else who["team_id"]
+        workspace = workspace_of(who)
         yield Finding(Level.OK, f"{token} is for {who.get('team')} ({workspace})")
         granted = who.headers.get("x-oauth-scopes")
         if missing := [

@@ -60,5 +60,9 @@ async def every(name: str, first_page: Awaitable[AsyncSlackResponse]) -> list[An
 async def identify(client: AsyncWebClient) -> Identity:
     with calling_slack("SLACK_BOT_TOKEN"):
         found = await client.auth_test()
-    workspace = found["enterprise_id"] if found.get("is_enterprise_install") else found["team_id"]
-    return Identity(workspace, found["user_id"], found.get("bot_id"), found.get("url"))
+    return Identity(workspace_of(found), found["user_id"], found.get("bot_id"), found.get("url"))
+
+
+def workspace_of(who: AsyncSlackResponse) -> str:
+    """From the answer of auth.test. An organisation-wide install counts as one workspace."""
+    return str(who["enterprise_id"] if who.get("is_enterprise_install") else who["team_id"])

@@ -6,7 +6,7 @@ Queries are plain functions of a connection. Async code runs a whole transaction
 import asyncio
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from importlib import import_module
 from threading import Lock
@@ -32,6 +32,7 @@ class Database:
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
         self._writer = engine.execution_options(writes=True)
+        self._hasty_writer = self._writer.execution_options(durable=False)
         # SQLite's own wait for its one write lock polls; this one is prompt.
         self._turn = Lock() if engine.name == "sqlite" else nullcontext()
         # Apart, so that writers who wait for a lock never keep readers waiting.
@@ -43,9 +44,12 @@ class Database:
             yield connection
 
     @contextmanager
-    def writing(self) -> Iterator[Connection]:
-        """A transaction that is on disk once the block has ended."""
-        with self._turn, self._writer.begin() as connection:
+    def writing(self, *, durable: bool = True) -> Iterator[Connection]:
+        """A transaction that is on disk once the block has ended.
+
+        One that can be worked out again need not be `durable`: a power cut may then undo it, as a whole.
+        """
+        with self._turn, (self._writer if durable else self._hasty_writer).begin() as connection:
             yield connection
 
     async def read(
@@ -54,11 +58,7 @@ class Database:
         *arguments: _Arguments.args,
         **named: _Arguments.kwargs,
     ) -> _Result:
-        def run() -> _Result:
-            with self.reading() as connection:
-                return query(connection, *arguments, **named)
-
-        return await asyncio.wrap_future(self._readers.submit(run))
+        return await _in_thread(self._readers, self.reading, lambda each: query(each, *arguments, **named))
 
     async def write(
         self,
@@ -66,11 +66,7 @@ class Database:
         *arguments: _Arguments.args,
         **named: _Arguments.kwargs,
     ) -> _Result:
-        def run() -> _Result:
-            with self.writing() as connection:
-                return change(connection, *arguments, **named)
-
-        return await asyncio.wrap_future(self._writers.submit(run))
+        return await _in_thread(self._writers, self.writing, lambda each: change(each, *arguments, **named))
 
     async def scrub(self) -> None:
         """Clear erased text out of SQLite's log. A long reader can put that off until the next call."""
@@ -85,6 +81,18 @@ class Database:
         for threads in (self._readers, self._writers):
             threads.shutdown(cancel_futures=True)
         self.engine.dispose()
+
+
+def _in_thread(
+    threads: ThreadPoolExecutor,
+    transaction: Callable[[], AbstractContextManager[Connection]],
+    work: Callable[[Connection], _Result],
+) -> asyncio.Future[_Result]:
+    def run() -> _Result:
+        with transaction() as connection:
+            return work(connection)
+
+    return asyncio.wrap_future(threads.submit(run))
 
 
 @contextmanager
@@ -119,7 +127,7 @@ def put(
 ) -> None:
     """Insert the rows, or overwrite the given columns of those with the same primary key."""
     if listed := list(rows):
-        connection.execute(_overwriting(connection.dialect.name, table, tuple(listed[0]), if_newer), listed)
+        connection.execute(overwriting(connection.dialect.name, table, tuple(listed[0]), if_newer), listed)
 
 
 @cache
@@ -133,7 +141,9 @@ def _insert(dialect: str, table: Table) -> "Insert":
 
 
 @cache
-def _overwriting(dialect: str, table: Table, columns: tuple[str, ...], if_newer: str | None) -> "Insert":
+def overwriting(
+    dialect: str, table: Table, columns: tuple[str, ...], if_newer: str | None = None
+) -> "Insert":
     insert = _insert(dialect, table)
     return insert.on_conflict_do_update(
         table.primary_key,

@@ -58,13 +58,13 @@ def within(table: Table, platform: Any, workspace: Any) -> ColumnElement[bool]:
     return and_(table.c.platform == platform, table.c.workspace == workspace)
 
 
-_CHANNELS = (
+CHANNELS = (
     select(*channels.c["id", "platform", "workspace", "external_id", "name"], workspaces.c.url)
     .add_columns(*channels.c[Channel._fields[4:]])
     .outerjoin_from(channels, workspaces, within(workspaces, channels.c.platform, channels.c.workspace))
     .order_by(channels.c.id)
 )
-_ONE = _CHANNELS.where(
+_ONE = CHANNELS.where(
     channels.c.id
     == func.coalesce(
         *(
@@ -78,7 +78,6 @@ _ONE = _CHANNELS.where(
     )
 )
 _ONE_LOCKED = _ONE.with_for_update(of=channels, key_share=True)
-_WITH_IDS = _CHANNELS.where(channels.c.id.in_(bindparam("ids", expanding=True)))
 
 
 def ensure_channel(connection: Connection, key: ChannelKey, name: str | None = None) -> Channel:
@@ -88,7 +87,7 @@ def ensure_channel(connection: Connection, key: ChannelKey, name: str | None = N
         place = {"platform": key.platform, "workspace": key.workspace, "external_id": key.id}
         add_new(connection, channels, [place | {"name": name, "scheduled_until": datetime.now(UTC)}])
         row = connection.execute(_ONE_LOCKED, key._asdict()).one()
-    channel = _channel(row)
+    channel = channel_of(row)
     if name and not channel.name:
         channel = change_channel(connection, channel, name=name)
     return channel
@@ -112,11 +111,11 @@ def take_notice(connection: Connection, channel: Channel) -> bool:
 
 def find_channel(connection: Connection, key: ChannelKey) -> Channel | None:
     row = connection.execute(_ONE, key._asdict()).first()
-    return _channel(row) if row else None
+    return channel_of(row) if row else None
 
 
 def channels_where(connection: Connection, *conditions: ColumnElement[bool]) -> list[Channel]:
-    return [_channel(row) for row in connection.execute(_CHANNELS.where(*conditions))]
+    return [channel_of(row) for row in connection.execute(CHANNELS.where(*conditions))]
 
 
 def channels_of(connection: Connection, platform: str, names: Collection[str]) -> list[Channel]:
@@ -125,7 +124,7 @@ def channels_of(connection: Connection, platform: str, names: Collection[str]) -
 
 
 def channels_with_ids(connection: Connection, ids: Collection[int]) -> list[Channel]:
-    return [_channel(row) for row in connection.execute(_WITH_IDS, {"ids": list(ids)})]
+    return channels_where(connection, channels.c.id.in_(ids))
 
 
 def workspaces_in(connection: Connection, platform: str, channel: str) -> list[str]:
@@ -141,5 +140,5 @@ def channels_to_tend(connection: Connection, platform: str, workspace: str) -> l
     return channels_where(connection, within(channels, platform, workspace), due)
 
 
-def _channel(row: Any) -> Channel:
+def channel_of(row: Any) -> Channel:
     return Channel(row[0], ChannelKey(*row[1:4]), *row[4:])

@@ -1,7 +1,7 @@
 """What differs between SQLite and PostgreSQL."""
 
 import sqlite3
-from collections.abc import Collection
+from collections.abc import Container
 from contextlib import closing
 from enum import IntEnum
 from pathlib import Path
@@ -65,11 +65,11 @@ class Leases:
             self._held.add(number)
         return True
 
-    def keep_only(self, numbers: Collection[int]) -> None:
+    def keep_only(self, numbers: Container[int]) -> None:
         """Also notices whether the connection, and with it every lease, has been lost."""
         if self._held:
             self._ask(true())
-        for number in self._held.difference(numbers):
+        for number in [held for held in self._held if held not in numbers]:
             self._ask(func.pg_advisory_unlock(self._duty.value, number))
             self._held.remove(number)
 
@@ -154,7 +154,12 @@ def _configure(connection: Any, _: object) -> None:
 
 
 def _begin(connection: Connection) -> None:
+    options = connection.get_execution_options()
+    if not options.get("writes"):
+        connection.exec_driver_sql("BEGIN")
+        return
+    if connection.info.get("durable", True) != (durable := options.get("durable", True)):
+        connection.exec_driver_sql(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+        connection.info["durable"] = durable
     # A plain BEGIN that later writes fails at once if another process wrote first.
-    connection.exec_driver_sql(
-        "BEGIN IMMEDIATE" if connection.get_execution_options().get("writes") else "BEGIN"
-    )
+    connection.exec_driver_sql("BEGIN IMMEDIATE")

@@ -1,19 +1,17 @@
-"""The labeller's queries: what awaits it, and saving what it found."""
+"""The labeller's queries for what awaits it."""
 
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from sqlalchemy import Connection, Select, and_, bindparam, exists, func, select, tuple_, update
 
-from bot.store.database import add_new, put
-from bot.store.directory import Channel, channels_with_ids
+from bot.store.directory import CHANNELS, Channel, channel_of
 from bot.store.rows import HERE, IN_ORDER, LABELLED, NEWEST_FIRST, label_of, message_of, place
 from bot.store.tables import Stage, UtcTime, channels, conversations, corrections, labels, messages, vectors
-from disentangle import Label
 from disentangle.messages import VECTOR_TYPE, Record
 
 Place = tuple[datetime, int]
@@ -34,14 +32,6 @@ class Stored:
     @property
     def place(self) -> Place:
         return self.record.message.time, self.row_id
-
-
-class Verdict(NamedTuple):
-    stored: Stored
-    stage: Stage
-    label: Label | None
-    """None leaves its label as it is."""
-    vector: np.ndarray | None
 
 
 _reply = messages.alias()
@@ -80,29 +70,23 @@ _SOURCES = (
 )
 _EARLIEST = select(*IN_ORDER).where(messages.c.stage == bindparam("stage"), HERE).order_by(*IN_ORDER).limit(1)
 _WAITING = (
-    select(messages.c.channel_id, func.count())
+    select(messages.c.channel_id, func.count().label("waiting"))
     .where(messages.c.stage == bindparam("stage"))
     .group_by(messages.c.channel_id)
+    .subquery()
 )
+_BACKLOGS = CHANNELS.join(_WAITING, _WAITING.c.channel_id == channels.c.id).add_columns(_WAITING.c.waiting)
 _REVISION = select(channels.c.revision).where(channels.c.id == bindparam("channel"))
-_NEXT_REVISION = (
-    update(channels)
-    .where(channels.c.id == bindparam("channel"), channels.c.revision == bindparam("seen"))
-    .values(revision=channels.c.revision + 1)
+_ARRIVALS = (
+    _RECORDS.where(messages.c.stage == Stage.NEW, HERE, _REVISION.scalar_subquery() == bindparam("seen"))
+    .order_by(*IN_ORDER)
+    .limit(_LIMIT)
 )
-_TEXTS = select(messages.c.id, messages.c.text).where(messages.c.id.in_(_IDS))
-_HOMES = select(conversations.c.key, conversations.c.id).where(
-    conversations.c.channel_id == bindparam("channel"), conversations.c.key.in_(_IDS)
-)
-_CHANGE = update(messages).where(messages.c.id == bindparam("row"))
 
 
 def backlogs(connection: Connection, stage: Stage) -> dict[Channel, int]:
     """How many messages each channel has in that stage."""
-    counts = {row[0]: row[1] for row in connection.execute(_WAITING, {"stage": stage})}
-    return (
-        {channel: counts[channel.id] for channel in channels_with_ids(connection, counts)} if counts else {}
-    )
+    return {channel_of(row[:-1]): row[-1] for row in connection.execute(_BACKLOGS, {"stage": stage})}
 
 
 def unlabelled(connection: Connection) -> tuple[int, datetime | None]:
@@ -121,7 +105,7 @@ def earliest(connection: Connection, channel: Channel, *stages: Stage) -> Place 
 
 
 def set_aside(connection: Connection, stored: Stored) -> None:
-    connection.execute(_CHANGE, {"row": stored.row_id, "set_aside": True})
+    connection.execute(update(messages).filter_by(id=stored.row_id).values(set_aside=True))
 
 
 class Shelf:
@@ -133,6 +117,10 @@ class Shelf:
 
     def revision(self) -> int:
         return int(self._connection.scalar(_REVISION, self._place) or 0)
+
+    def arrivals(self, revision: int, limit: int) -> list[Stored]:
+        """The messages without a label, or none if labels have changed since `revision`."""
+        return self._fetch(_ARRIVALS, seen=revision, limit=limit)
 
     def starting_at(self, start: Place, limit: int) -> list[Stored]:
         return self._fetch(_STARTING_AT, time=start[0], row=start[1], limit=limit)
@@ -169,47 +157,6 @@ class Shelf:
         for thread in ids - {parent.record.message.id for parent in parents}:
             parents += self._fetch(_A_REPLY, thread=thread)
         return parents
-
-    def save(self, revision: int, verdicts: list[Verdict], model: str) -> bool:
-        """False, and nothing is saved, if a labeller or a person has changed labels since `revision`."""
-        connection = self._connection
-        if not connection.execute(
-            _NEXT_REVISION, {"channel": self._place["channel"], "seen": revision}
-        ).rowcount:
-            return False
-        rows = connection.execute(_TEXTS, {"ids": [verdict.stored.row_id for verdict in verdicts]})
-        texts = {row.id: row.text for row in rows}
-        # One that was edited meanwhile keeps its stage, and so is read again.
-        verdicts = [v for v in verdicts if texts.get(v.stored.row_id) == v.stored.record.message.text]
-        self._save_labels({v.stored.row_id: v.label for v in verdicts if v.label}, model)
-        encoded = [
-            {"message_id": v.stored.row_id, "encoder": self._place["encoder"], "vector": v.vector.tobytes()}
-            for v in verdicts
-            if v.vector is not None and v.stored.record.vector is None
-        ]
-        put(connection, vectors, encoded)
-        if moved := [
-            {"row": v.stored.row_id, "stage": v.stage} for v in verdicts if v.stage != v.stored.stage
-        ]:
-            connection.execute(_CHANGE, moved)
-        return True
-
-    def _save_labels(self, found: dict[int, Label], model: str) -> None:
-        keys = list(dict.fromkeys(label.conversation for label in found.values()))
-
-        def known() -> dict[str, int]:
-            return {row.key: row.id for row in self._connection.execute(_HOMES, self._place | {"ids": keys})}
-
-        homes = known()
-        if new := [{"channel_id": self._place["channel"], "key": key} for key in keys if key not in homes]:
-            add_new(self._connection, conversations, new)
-            homes = known()
-        rows = [
-            {"message_id": row_id, "conversation_id": homes[label.conversation], "parent": label.reply_to}
-            | {"intent": label.intent.value, "confidence": label.confidence, "model": model}
-            for row_id, label in found.items()
-        ]
-        put(self._connection, labels, rows)
 
     def _fetch(self, query: Select[Any], **values: Any) -> list[Stored]:
         found = []

@@ -27,6 +27,19 @@ def excerpt(channel: Sequence[Item], recipe: Recipe, random: Random) -> list[Ite
     return _threaded(items, random) if random.random() < recipe.threaded else items
 
 
+def loosened(items: list[Item], random: Random) -> list[Item]:
+    """Threads recast as unlabelled loose talk: one after another, in shorter messages that come sooner."""
+    time, pace, moved = items[0].message.time, _log_uniform(15, 150, random), []
+    for conversation in _conversations(items).values():
+        time += timedelta(seconds=_log_uniform(30, 50_000, random))
+        for item in conversation:
+            time += timedelta(seconds=pace * random.lognormvariate(0, 1.7))
+            text = item.message.text[: int(_log_uniform(12, 400, random))]
+            moved.append(item._replace(message=replace(item.message, time=time, text=text)))
+    moved = _interleaved(moved, random) if random.random() < 0.3 else moved
+    return [item._replace(gold=None, opens_conversation=False) for item in moved or items]
+
+
 def _is_busy(channel: Sequence[Item]) -> bool:
     return channel[-1].message.time - channel[0].message.time < len(channel) * _BUSY_GAP
 

@@ -5,11 +5,14 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from tqdm import tqdm
 
 from disentangle.encoder import Encoder
+from disentangle.errors import ModelError
 from disentangle.lexicon import Lexicon
 from disentangle.messages import Example, Gold, Message
 from disentangle.observer import Observer
+from disentangle.slices import sliceable
 
 
 class Item(NamedTuple):
@@ -28,13 +31,29 @@ class Corpus:
     channels: Sequence[Sequence[Example]]
 
 
+def check_labelled(corpora: Sequence[Corpus]) -> None:
+    for corpus in corpora:
+        if not any(map(sliceable, corpus.channels)):
+            raise ModelError(f'{corpus.name} has no message with a "gold" label to learn from.')
+
+
+def encode_all(
+    corpora: Sequence[Sequence[Sequence[Example]]], encoder: Encoder, lexicon: Lexicon
+) -> list[list[list[Item]]]:
+    total = sum(len(channel) for channels in corpora for channel in channels)
+    with tqdm(desc="Encoding", total=total, unit=" messages", disable=None) as progress:
+        return [
+            [encode(each, encoder, lexicon, progress.update) for each in channels] for channels in corpora
+        ]
+
+
 def encode(
     channel: Sequence[Example], encoder: Encoder, lexicon: Lexicon, advance: Callable[[int], object]
 ) -> list[Item]:
     observer = Observer(lexicon)
     observations = [observer.observe(example.message) for example in channel]
     texts = [observation.prose for observation in observations if observation]
-    vectors = iter(encoder.encode(texts) if texts else ())
+    vectors = encoder.start(texts) if texts else iter(())
     items, seen = [], set()
     for example, observation in zip(channel, observations, strict=True):
         message, gold, opens = example.message, example.gold, False
@@ -43,5 +62,5 @@ def encode(
             seen.add(gold.conversation)
         text = observation.prose if observation and observation.traits.mentions else message.text
         items.append(Item(message, gold, next(vectors) if observation else None, text, opens))
-    advance(len(channel))
+        advance(1)
     return items

@@ -1,6 +1,6 @@
 """What training minimises."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from disentangle.features import Features
 from disentangle.layers import Decision
-from disentangle.messages import INTENTS
+from disentangle.messages import INTENTS, Gold
 from disentangle.network import Output
 from disentangle.parts import Part
 from disentangle.training.corpus import Item
@@ -19,6 +19,7 @@ from disentangle.training.recipe import Recipe
 _UNKNOWN = -100
 _EARLY_LAYERS = 0.3
 _EPSILON = 1e-4
+_IMPOSSIBLE = -1e4
 
 
 class Targets(NamedTuple):
@@ -27,9 +28,13 @@ class Targets(NamedTuple):
     parents: Tensor
     conversation: Tensor
     intents: Tensor
+    known: Tensor | None
+    """Where only some messages are labelled, which: nothing is learned from or about the rest."""
 
     @classmethod
-    def of(cls, items: Sequence[Item], features: Features, device: torch.device) -> "Targets":
+    def of(
+        cls, items: Sequence[Item], features: Features, device: torch.device, *, partial: bool = False
+    ) -> "Targets":
         rows = {item.message.id: row for row, item in enumerate(items)}
         numbers: dict[str, int] = {}
         homes = np.array(
@@ -43,29 +48,57 @@ class Targets(NamedTuple):
         np.fill_diagonal(conversation, [item.opens_conversation for item in items])
         allowed = np.zeros_like(replies)
         allowed[np.nonzero(features.allowed)[0], features.candidates[features.allowed]] = True
-        intents = [INTENTS.index(i.gold.intent) if i.gold and i.gold.intent else _UNKNOWN for i in items]
-        arrays = replies & allowed, conversation & allowed, intents
-        return cls(*(torch.as_tensor(array, device=device) for array in arrays))
+        arrays = replies & allowed, conversation & allowed, intent_indexes(item.gold for item in items)
+        parents, conversations, intents = (torch.as_tensor(array, device=device) for array in arrays)
+        return cls(
+            parents, conversations, intents, torch.as_tensor(homes >= 0, device=device) if partial else None
+        )
+
+
+def intent_indexes(golds: Iterable[Gold | None]) -> list[int]:
+    return [INTENTS.index(gold.intent) if gold and gold.intent else _UNKNOWN for gold in golds]
 
 
 def total_loss(output: Output, targets: Targets, recipe: Recipe) -> Tensor:
     """Summed over the excerpt's messages."""
     live, settled = output.decisions[recipe.model.live_layers], output.decisions[-1]
     loss = torch.tensor(0)
-    for decision in output.decisions:
-        weight = 1 if decision is live or decision is settled else _EARLY_LAYERS
+    for decision, weight in zip(output.decisions, _weights(output, recipe), strict=True):
         loss = loss + weight * _decision_loss(decision, targets, recipe)
     if Part.TEACHER not in recipe.model.without:
         loss = loss + recipe.teacher_weight * _divergence(settled.joint().detach(), live.joint()).sum()
     return loss
 
 
+def drift(output: Output, earlier: Output, targets: Targets, recipe: Recipe) -> Tensor:
+    """How far it has moved from an earlier network: in every intent, and in placing unlabelled messages."""
+    unlabelled, loss = ~targets.conversation.any(1), torch.tensor(0)
+    for decision, old, weight in zip(
+        output.decisions, earlier.decisions, _weights(output, recipe), strict=True
+    ):
+        # The two may have shortlisted different candidates.
+        same = decision.candidates[:, :, None] == old.candidates[:, None]
+        chances = (same * decision.joint()[:, :, None]).sum(1)
+        placing = _divergence(old.joint(), chances)[unlabelled].sum()
+        loss = loss + weight * (placing + _divergence(old.intents.exp(), decision.intents.exp()).sum())
+    return loss
+
+
+def _weights(output: Output, recipe: Recipe) -> list[float]:
+    """The live and the settled decision count most."""
+    return [
+        1 if depth >= recipe.model.live_layers else _EARLY_LAYERS for depth in range(len(output.decisions))
+    ]
+
+
 def _decision_loss(decision: Decision, targets: Targets, recipe: Recipe) -> Tensor:
     heads = [head for head in (decision.links, decision.conversations) if head is not None]
-    loss = sum(
-        (_missed(head, targets.conversation.gather(1, decision.candidates)) for head in heads),
-        torch.tensor(0),
-    ) / len(heads)
+    true = targets.conversation.gather(1, decision.candidates)
+    judged = heads
+    if targets.known is not None:
+        unknown = ~targets.known[decision.candidates] & true.any(1, keepdim=True)
+        judged = [head.masked_fill(unknown, _IMPOSSIBLE).log_softmax(1) for head in heads]
+    loss = sum((_missed(head, true) for head in judged), torch.tensor(0)) / len(heads)
     loss = loss + _missed(decision.links, targets.parents.gather(1, decision.candidates))
     loss = loss + recipe.intent_weight * _intent_loss(decision.intents, targets)
     if decision.threads and len(heads) == 2 and Part.MUTUAL not in recipe.model.without:

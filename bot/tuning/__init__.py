@@ -1,0 +1,1 @@
+"""Tuning a model on one community's own threads."""

@@ -1,0 +1,1 @@
+"""The two papers' models as published: for research, not for serving."""
