@@ -5,16 +5,21 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
+from pathlib import Path
 from typing import NamedTuple
 
 import aiohttp
+from sqlalchemy import Connection
 
 from bot.conversations.written import ENDPOINT_ERRORS, Writer
 from bot.errors import UnbraidError
-from bot.models import load_model
+from bot.models import check_general, load_models
 from bot.settings import Settings
 from bot.store.database import Database, open_database
+from bot.store.directory import channels_where
+from bot.store.erasure import last_erasure
 from bot.store.labelling import unlabelled
+from bot.tuning.provenance import Provenance
 from bot.wording import counted
 from disentangle import Message, ModelError
 
@@ -49,7 +54,7 @@ async def examine(settings: Settings, tell: Callable[[str, Finding], None]) -> N
             await check("Database", _check_database(database))
         except UnbraidError as error:
             tell("Database", Finding(Level.FAIL, f"{error} Check UNBRAID_DATABASE_URL."))
-        await check("Model", _check_model(settings))
+        await check("Model", _check_models(settings, database))
         if settings.slack.configured:
             from bot.slack.checks import check_slack
 
@@ -75,10 +80,35 @@ async def _check_database(database: Database) -> AsyncIterator[Finding]:
         yield Finding(Level.WARNING, f"{counted(waiting, 'message')} await labels. Start `unbraid run`.")
 
 
-async def _check_model(settings: Settings) -> AsyncIterator[Finding]:
-    model = await asyncio.to_thread(load_model, settings.model)
-    model.stream().add(Message("1", "doctor", "Does this work?", datetime.now(UTC)))
-    yield Finding(Level.OK, f"version {model.version} labels messages on the device {model.device}")
+async def _check_models(settings: Settings, database: Database | None) -> AsyncIterator[Finding]:
+    check_general(settings.model)
+    models = await asyncio.to_thread(load_models, settings.model)
+    for model in models:
+        model.stream().add(Message("1", "doctor", "Does this work?", datetime.now(UTC)))
+    yield Finding(
+        Level.OK, f"version {models.general.version} labels messages on the device {models.general.device}"
+    )
+    for workspace, folder in settings.model.workspaces.items():
+        yield Finding(Level.OK, f"version {models.tuned[workspace.lower()].version} serves {workspace}")
+        if database and (doubt := await database.read(_doubt_about, workspace, folder)):
+            yield Finding(Level.WARNING, doubt)
+
+
+def _doubt_about(connection: Connection, workspace: str, folder: Path) -> str | None:
+    own = [
+        each for each in channels_where(connection) if each.key.workspace_name.lower() == workspace.lower()
+    ]
+    if not own:
+        return (
+            f"the store has no workspace {workspace}. Check model.workspaces; if it is gone, delete {folder}."
+        )
+    tuning = Provenance.read(folder)
+    if tuning and (erased := last_erasure(connection, own, tuning.learned_until)) and erased > tuning.read_at:
+        return (
+            f"the model in {folder} predates an erasure on {erased:%Y-%m-%d}, and may have learned from what "
+            "was erased. Run `unbraid adapt` again, or remove it from model.workspaces and delete it."
+        )
+    return None
 
 
 async def _check_summaries(settings: Settings) -> AsyncIterator[Finding]:

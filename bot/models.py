@@ -3,6 +3,8 @@
 import asyncio
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryFile
 from typing import TYPE_CHECKING
 
 from bot.errors import UnbraidError
@@ -65,6 +67,15 @@ def check_general(settings: ModelSettings) -> None:
             f"The model in {settings.folder} is tuned on one workspace's messages, so it cannot serve all. "
             f"Set it for that one:\n{provenance.setting(settings.folder)}"
         )
+
+
+def prepare_folder(folder: Path) -> None:
+    """Before training, so that its work is not lost to a folder that cannot be written."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise UnbraidError(f"Cannot write to {folder}: {error.strerror}.") from error
 
 
 def load_judge(settings: ModelSettings) -> Judge:

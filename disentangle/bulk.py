@@ -45,7 +45,7 @@ def processes_for(model: Disentangler, channels: Channels) -> int:
     if model.device.type != "cuda" or sum(sizes) - max(sizes, default=0) < _WORTH_STARTING:
         return 1
     room = torch.cuda.mem_get_info(model.device)[0] // _GPU_BYTES_EACH
-    return min(_MOST_PROCESSES, (os.cpu_count() or 1) - 1, room, -(-sum(sizes) // max(sizes)))
+    return min(_MOST_PROCESSES, os.cpu_count() or 1, room, -(-sum(sizes) // max(sizes)))
 
 
 class Crew:

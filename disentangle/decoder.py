@@ -4,7 +4,6 @@ import hashlib
 import math
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import NamedTuple
 
 from disentangle.config import Calibration
 from disentangle.forking import Forkable
@@ -13,12 +12,11 @@ from disentangle.messages import Intent, Label, Message
 _NEVER_CERTAIN = 1e-3
 
 
-class Candidate(NamedTuple):
-    id: str
-    """The message's own id stands for starting a conversation."""
-    chance: float
-    link: float
-    """The chance that it is the very message replied to."""
+Candidate = tuple[float, float, str]
+"""The chance of replying to a message, that of joining its conversation through it, and its id.
+
+The message's own id stands for starting a conversation.
+"""
 
 
 class Decoder(Forkable):
@@ -63,14 +61,14 @@ class Decoder(Forkable):
     ) -> Label:
         """`earlier` is the label that this one replaces; its key lives on where it can."""
         chances: defaultdict[str | None, float] = defaultdict(float, {None: 0.0})
-        parents: dict[str | None, Candidate] = {}
+        parents: dict[str | None, str] = {}
         closed = self._threaded if self._thread_of(message) else ()
-        for candidate in sorted(candidates, key=lambda candidate: -candidate.link):
-            key = None if candidate.id == message.id else self._labels[candidate.id].conversation
+        for _, chance, candidate in sorted(candidates, reverse=True):
+            key = None if candidate == message.id else self._labels[candidate].conversation
             if key is not None:
                 parents.setdefault(key, candidate)
             if key not in closed:
-                chances[key] += candidate.chance
+                chances[key] += chance
 
         key, confidence = self._native_key(message, earlier), 1.0
         if key is None:
@@ -79,7 +77,7 @@ class Decoder(Forkable):
         if message.reply_to not in (None, message.id):
             parent: str | None = message.reply_to
         elif key in parents:
-            parent = parents[key].id
+            parent = parents[key]
         else:
             parent = message.thread if message.replies_in_thread else None
         key = key or self._new_key(message.id, earlier)

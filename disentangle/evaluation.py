@@ -6,7 +6,7 @@ from itertools import islice
 from typing import NamedTuple, Protocol
 
 from disentangle.errors import ModelError
-from disentangle.messages import Example, Label, Message
+from disentangle.messages import Example, Gold, Label, Message
 from disentangle.metrics import Comparison, Score, mean_scores
 from disentangle.model import Disentangler
 from disentangle.slices import slices_of
@@ -35,7 +35,7 @@ def evaluate(model: Disentangler, channels: Channels, *, live: bool) -> Report:
     """Channels are pooled, and only messages with a gold label count."""
     rule, seconds = silence_rule(channels)
     start = time.perf_counter()
-    labels = [list(model.label((example.message for example in each), live=live)) for each in channels]
+    labels = labels_of(model, channels, live=live)
     took = _milliseconds_each(start, channels)
     return Report(scores(channels, labels), rule, seconds, took)
 
@@ -45,18 +45,29 @@ def evaluate_slices(model: SliceReader, channels: Channels, *, live: bool) -> Re
     slices = slices_of(channels)
     _true(slices)
 
-    def compared(found: Iterator[Hashable]) -> list[Comparison]:
+    def by_slice(found: Iterator[Hashable]) -> list[Comparison]:
         return [Comparison(_true([each]), list(islice(found, len(each)))) for each in slices]
 
-    rules = {seconds: compared(_split_on_silence(slices, seconds)) for seconds in _SILENCES}
+    rules = {seconds: by_slice(_split_on_silence(slices, seconds)) for seconds in _SILENCES}
     best = max(rules, key=lambda seconds: sum(each.rightly_placed.mean() for each in rules[seconds]))
     start = time.perf_counter()
     found = [key for each in slices for key in model.conversations([e.message for e in each], live=live)]
     took = _milliseconds_each(start, slices)
-    return Report(mean_scores(compared(iter(found))), mean_scores(rules[best]), best, took)
+    return Report(mean_scores(by_slice(iter(found))), mean_scores(rules[best]), best, took)
+
+
+def labels_of(model: Disentangler, channels: Channels, *, live: bool) -> list[list[Label]]:
+    return [list(model.label((example.message for example in each), live=live)) for each in channels]
 
 
 def scores(channels: Channels, labels: Sequence[Sequence[Label]]) -> Scores:
+    comparison, labelled = compared(channels, labels)
+    return comparison.scores(labelled)
+
+
+def compared(
+    channels: Channels, labels: Sequence[Sequence[Label]]
+) -> tuple[Comparison, list[tuple[Gold, Label]]]:
     scored = [
         (number, example.gold, label)
         for number, pair in enumerate(zip(channels, labels, strict=True))
@@ -64,7 +75,7 @@ def scores(channels: Channels, labels: Sequence[Sequence[Label]]) -> Scores:
         if example.gold
     ]
     comparison = Comparison(_true(channels), [(number, label.conversation) for number, _, label in scored])
-    return comparison.scores([(gold, label) for _, gold, label in scored])
+    return comparison, [(gold, label) for _, gold, label in scored]
 
 
 def silence_rule(channels: Channels) -> tuple[Scores, int]:

@@ -120,7 +120,7 @@ def describe(
 
 def _links(window: Window) -> _Links:
     columns, new = window.columns, window.new
-    speakers, addressees, threads = columns["speaker"], columns["addressees"].T, columns["thread"]
+    speakers, addressees, threads = columns["speaker"], columns["addressees"].T.copy(), columns["thread"]
     replied_to = (columns["identity"] == columns["parent"][new, None]) & window.visible
     own_thread = threads[new, None]
     same_thread = ((threads == own_thread) | (columns["identity"] == own_thread)) & (own_thread != NOBODY)

@@ -4,13 +4,15 @@ import math
 import re
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
 
 from disentangle.messages import Message
 
 UNSEEN = 12.0
 """The rarity of a word that the lexicon lacks."""
+
+CACHED_WORDS = 8192
 
 _COMMON = 9.0
 _MIN_CHANNELS = 3
@@ -25,10 +27,13 @@ def words_of(text: str) -> list[str]:
     return _WORD.findall(text.casefold())
 
 
-@dataclass(frozen=True)
 class Lexicon:
-    rarities: dict[int, float]
-    """Inverse document frequency by checksum."""
+    def __init__(self, rarities: dict[int, float]) -> None:
+        """`rarities` has inverse document frequencies by checksum."""
+        self.rarities = rarities
+        self.rarity: Callable[[str], float] = lru_cache(CACHED_WORDS)(
+            lambda word: rarities.get(checksum(word), UNSEEN)
+        )
 
     @classmethod
     def count(cls, channels: Iterable[Sequence[Message]]) -> "Lexicon":
@@ -44,9 +49,6 @@ class Lexicon:
             total += len(spoken)
         known = sorted(word for word, count in channels_with.items() if count >= _MIN_CHANNELS)
         return cls({checksum(word): round(math.log(total / messages_with[word]) * 8) / 8 for word in known})
-
-    def rarity(self, word: str) -> float:
-        return self.rarities.get(checksum(word), UNSEEN)
 
     def is_common(self, word: str) -> bool:
         return self.rarity(word) < _COMMON

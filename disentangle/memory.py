@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -32,10 +31,7 @@ class Memory(NamedTuple):
         among = together.flatten().index_select(0, cells.flatten()).view(cells.shape)
         return Memory(self.states, starts, together), among, starts[candidates]
 
-    def select(self, indexes: np.ndarray) -> "Memory":
-        if np.array_equal(indexes, np.arange(len(self.states))):
-            return self
-        kept = torch.from_numpy(indexes).to(self.states.device)
+    def select(self, kept: Tensor) -> "Memory":
         if not len(self.starts):
             return self._replace(states=self.states[kept])
         together = self.together.index_select(0, kept).gather(1, kept.expand(len(kept), -1))

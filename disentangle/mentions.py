@@ -1,14 +1,17 @@
 """Finds whom a message addresses."""
 
 import re
+from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
 
 from disentangle.forking import Forkable
-from disentangle.lexicon import Lexicon, checksum
+from disentangle.lexicon import CACHED_WORDS, Lexicon, checksum
 from disentangle.messages import Message
 
-_NAME = re.compile(r"<@(?P<tagged>[^<>\n]{1,80})>|(?<![\w/.])(?P<at>@)?(?P<bare>[\w\[\]\\^{}|`-]+(?:\.\w+)*)")
+_START, _BARE = r"(?<![\w/.])", r"[\w\[\]\\^{}|`-]+(?:\.\w+)*"
+_WORD = re.compile(_START + _BARE)
+_NAME = re.compile(rf"<@(?P<tagged>[^<>\n]{{1,80}})>|{_START}(?P<at>@)?(?P<bare>{_BARE})")
 _DECORATION = "_[]\\^{}|`-"
 _AFTER_ADDRESS = " \t\n:,;>-"
 _PLACEHOLDER = "someone"
@@ -37,16 +40,18 @@ class Roster(Forkable):
         self._people: dict[str, int] = {}
 
     def meet(self, message: Message) -> None:
-        first_name = (message.user_name or message.user).partition(" ")[0]
-        for name in (first_name, message.user):
-            self._people.pop(_key(name), None)
-            self._people[_key(name)] = person(message.user)
+        first_name, who = (message.user_name or message.user).partition(" ")[0], person(message.user)
+        for key in (_key(first_name), _key(message.user)):
+            self._people.pop(key, None)
+            self._people[key] = who
         while len(self._people) > _KNOWN_NAMES:
             del self._people[next(iter(self._people))]
 
     def find(self, text: str) -> Mentions:
         people, kept, end, opens = [], "", 0, False
-        for match in _NAME.finditer(text):
+        # Most messages can name someone only by a short form, and that counts only as the first word.
+        plain = "@" not in text and self._people.keys().isdisjoint(map(_key, _WORD.findall(text)))
+        for match in islice(_NAME.finditer(text), 1 if plain else None):
             named = self._named(match)
             if named is None:
                 continue
@@ -78,5 +83,6 @@ class Roster(Forkable):
         return next((someone for name, someone in recent if name.startswith(key)), None)
 
 
+@lru_cache(CACHED_WORDS)
 def _key(name: str) -> str:
     return name.casefold().strip(_DECORATION) or name

@@ -59,6 +59,12 @@ class Comparison:
         }
         return {name: 100 * values.item() for name, values in _measures(sums).items()}
 
+    def gain_over(self, other: "Comparison") -> Score:
+        """In one-to-one overlap with the same true conversations, which the interval resamples."""
+        gains = np.bincount(self._true, self.rightly_placed.astype(float) - other.rightly_placed)
+        weights = _resamples(len(gains))
+        return _score(100 * (weights @ gains) / (weights @ np.bincount(self._true)))
+
     def _partners(self) -> np.ndarray:
         table = self._table
         tangles = self._tangle_of[table.row]

@@ -15,6 +15,7 @@ from disentangle.impression import Impression
 from disentangle.layers import Decision, Hindsight, Layer, Screen, kept, mlp
 from disentangle.memory import Memory, Recalled
 from disentangle.parts import Part
+from disentangle.runtimes import sent
 from disentangle.threads import Threads
 
 _SAMPLED_DECISIONS = 0.25
@@ -70,12 +71,12 @@ class Network(nn.Module):
 
     @cached_property
     def _topic_centre(self) -> np.ndarray:
-        return self.impression.centres.numpy(force=True)[1]
+        return self.impression.centres[1].numpy(force=True)
 
     def forward(self, features: Features, pasts: Sequence[Memory]) -> Output:
         """Read a block of one channel. Features that look ahead switch on the last, settling layer."""
         vectors, traits, cues, candidates, present, allowed, pairs, *later = (
-            torch.as_tensor(array, device=self.device) for array in features if array is not None
+            sent(array, self.device) for array in features if array is not None
         )
         everyone = Choices(candidates, present, allowed, pairs)
         return self.read(vectors, traits, cues, everyone, pasts, Later(*later) if later else None)

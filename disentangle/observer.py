@@ -12,7 +12,7 @@ from disentangle.mentions import Roster, person
 from disentangle.messages import Message
 from disentangle.parts import Part
 from disentangle.reach import Reach
-from disentangle.word_index import SharedWords, WordIndex
+from disentangle.word_index import SharedWord, WordIndex
 
 NOBODY = -1
 """Fills the places of absent people, threads and parents."""
@@ -89,7 +89,7 @@ class Observation(NamedTuple):
     """The text as the encoder reads it."""
     traits: Traits
     facts: Facts
-    shared_words: SharedWords
+    shared_words: list[SharedWord]
     pushed_out: list[int]
     cues: list[int]
 
@@ -167,7 +167,9 @@ class Observer(Forkable):
             usual_silence=usual_silence,
         )
         # Words in code and links count too: a shared identifier is strong evidence.
-        shared_words = self._words.add(self._position, f"{prose} {text}" if code_blocks or links else prose)
+        shared_words, word_norm = self._words.add(
+            self._position, f"{prose} {text}" if code_blocks or links else prose
+        )
         facts = Facts(
             position=self._position,
             time=time,
@@ -180,7 +182,7 @@ class Observer(Forkable):
             identity=checksum(message.id),
             thread=checksum(message.thread) if message.thread and message.replies_in_thread else NOBODY,
             parent=checksum(message.reply_to) if message.reply_to else NOBODY,
-            word_norm=shared_words.norm,
+            word_norm=word_norm,
         )
         self._remember(facts, speaker, addressees)
         pushed_out = self._reach.admit(self._position, who, in_thread=message.replies_in_thread)

@@ -11,6 +11,7 @@ from disentangle.memory import Memory
 from disentangle.network import Network
 from disentangle.observer import Observation
 from disentangle.reach import REACH
+from disentangle.runtimes import sent
 from disentangle.step import Answer, Question
 from disentangle.window import Columns, Window
 
@@ -43,10 +44,13 @@ class Past(Forkable):
     def memories(self, device: torch.device) -> list[Memory]:
         """For reading a block."""
         states, starts, together = (
-            torch.from_numpy(each).to(device).float() for each in (self._states, self._starts, self._together)
+            sent(each, device).float() for each in (self._states, self._starts, self._together)
         )
         layers = zip(states, [starts[0, :0], *starts], [together[0, :0], *together], strict=True)
-        return [Memory(*layer).select(self._slots) for layer in layers]
+        memories = [Memory(*layer) for layer in layers]
+        if np.array_equal(self._slots, np.arange(len(self._topics))):
+            return memories
+        return [memory.select(sent(self._slots, device)) for memory in memories]
 
     def take_block(self, window: Window, count: int, memories: Sequence[Memory]) -> None:
         """Move on by the window's first `count` new messages."""
@@ -54,10 +58,10 @@ class Past(Forkable):
         self._ids = window.ids[kept]
         self._topics = np.concatenate([self._topics[self._slots], window.topics])[kept]
         self._slots = np.arange(len(kept))
-        states, starts, together = zip(*(memory.select(kept) for memory in memories), strict=True)
-        self._states = torch.stack(states).half().cpu().numpy()
-        self._starts = torch.stack(starts[1:]).cpu().numpy()
-        self._together = torch.stack(together[1:]).half().cpu().numpy()
+        indexes = sent(kept, memories[0].states.device)
+        states, starts, together = zip(*(memory.select(indexes) for memory in memories), strict=True)
+        packed = torch.stack(states).half(), torch.stack(starts[1:]), torch.stack(together[1:]).half()
+        self._states, self._starts, self._together = (each.cpu().numpy() for each in packed)
 
     def question(self, features: Features) -> Question[np.ndarray]:
         """For reading a single message."""
@@ -65,12 +69,16 @@ class Past(Forkable):
             self._spread_out()
         slots = _filled(np.append(self._slots, 0)[features.candidates[0]])
         return Question(
-            features.vectors[0],
-            features.traits[0],
-            features.cues[0],
-            *(_filled(each[0]) for each in (features.present, features.allowed, features.pairs)),
-            slots,
-            *(each.take(slots, 1) for each in (self._states, self._starts, self._together)),
+            vectors=features.vectors[0],
+            traits=features.traits[0],
+            cues=features.cues[0],
+            present=_filled(features.present[0]),
+            allowed=_filled(features.allowed[0]),
+            pairs=_filled(features.pairs[0]),
+            slots=slots,
+            states=self._states.take(slots, 1),
+            starts=self._starts.take(slots, 1),
+            together=self._together.take(slots, 1),
         )
 
     def take_answer(self, window: Window, answer: Answer[np.ndarray]) -> None:

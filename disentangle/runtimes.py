@@ -37,6 +37,11 @@ def choose_device(name: str = "auto") -> torch.device:
     return torch.device(name)
 
 
+def sent(array: np.ndarray, device: torch.device) -> Tensor:
+    """CUDA takes its copy at once, so there is no need to wait for the work ahead of it."""
+    return torch.from_numpy(array).to(device, non_blocking=device.type == "cuda")
+
+
 def suit_process() -> None:
     """For a process that is there to label, once it has loaded its model."""
     # The encoder has a thread for each core. The network's small steps only lose by waiting for more.

@@ -1,23 +1,40 @@
 """The papers' protocol: a channel is cut into slices, and each is read and scored by itself."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from itertools import pairwise
 
 from disentangle.messages import Example
 
-SLICE = 50
+MOST_MESSAGES = 50
+MOST_CONVERSATIONS = 14
+"""As in Liu et al.'s slices of the IRC corpus."""
+FEWEST_MESSAGES = 10
 
 
-def sliceable(channel: Sequence[Example]) -> list[Example]:
-    """Joins and the like are left out: each is a conversation that any model would get right."""
-    return [example for example in channel if example.gold and not example.message.system]
+def slice_length(conversations: Sequence[Hashable], start: int) -> int:
+    seen, ahead = set(), conversations[start : start + MOST_MESSAGES]
+    for length, conversation in enumerate(ahead):
+        seen.add(conversation)
+        if len(seen) > MOST_CONVERSATIONS:
+            return length
+    return len(ahead)
 
 
-def bounds(length: int) -> list[slice]:
-    """Equal parts, as near to `SLICE` as they can be."""
-    parts = max(round(length / SLICE), 1)
-    return [slice(*ends) for ends in pairwise(length * part // parts for part in range(parts + 1)) if length]
+def bounds(conversations: Sequence[Hashable]) -> list[slice]:
+    """Too few messages at the end go with the slice before them."""
+    ends = [0]
+    while (left := len(conversations) - ends[-1]) > 0:
+        length = slice_length(conversations, ends[-1])
+        ends.append(ends[-1] + (length if left - length >= FEWEST_MESSAGES else left))
+    return [slice(*pair) for pair in pairwise(ends)]
 
 
 def slices_of(channels: Sequence[Sequence[Example]]) -> list[list[Example]]:
-    return [examples[part] for examples in map(sliceable, channels) for part in bounds(len(examples))]
+    """Messages without a gold label are left out."""
+    slices = []
+    for channel in channels:
+        labelled = [example for example in channel if example.gold]
+        slices += [
+            labelled[rows] for rows in bounds([each.gold.conversation for each in channel if each.gold])
+        ]
+    return slices

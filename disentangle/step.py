@@ -69,10 +69,12 @@ class Step(nn.Module):
         ]
         everyone = Choices(candidates, asked.present, asked.allowed, asked.pairs)
         output = self.network.read(asked.vectors, asked.traits, asked.cues, everyone, pasts)
-        chosen, *verdict = self.network.verdict(output)
+        chosen, chances, links, intents = self.network.verdict(output)
         return Answer(
             chosen - candidates[:, :1],
-            *verdict,
+            chances,
+            links,
+            intents,
             torch.stack([memory.states[:, 0] for memory in output.memories], 1).half(),
             torch.stack([memory.starts[:, 0] for memory in output.memories[1:]], 1),
             torch.cat([memory.together for memory in output.memories[1:]], 1).half(),

@@ -137,8 +137,9 @@ class Stream:
         network, window = self._model.network, self._past.window(observations, vectors)
         features = describe(window, observations, vectors, settled=settle)
         output = network(features, self._past.memories(network.device))
+        decided = network.verdict(output)
         self._past.take_block(window, count, output.memories)
-        chosen, *verdict = (each[:count].cpu().numpy() for each in network.verdict(output))
+        chosen, *verdict = (each[:count].cpu().numpy() for each in decided)
         return _opinions(window.ids[chosen], *verdict, vectors=vectors)
 
     def _ask(self, observation: Observation, vector: np.ndarray) -> _Asked:
@@ -187,9 +188,7 @@ def _encoded(encoder: Encoder, spoken: list[tuple[Observation, np.ndarray | None
 def _opinions(
     ids: np.ndarray, chances: np.ndarray, links: np.ndarray, intents: np.ndarray, *, vectors: np.ndarray
 ) -> list[_Opinion]:
-    likely = np.nonzero(chances > _NEGLIGIBLE)
-    rows: list[list[Candidate]] = [[] for _ in ids]
-    candidates = map(Candidate, *(values[likely].tolist() for values in (ids, chances, links)))
-    for row, candidate in zip(likely[0].tolist(), candidates, strict=True):
-        rows[row].append(candidate)
+    likely = chances > _NEGLIGIBLE
+    candidates = zip(*(values[likely].tolist() for values in (links, chances, ids)), strict=True)
+    rows = [list(islice(candidates, count)) for count in likely.sum(1).tolist()]
     return list(map(_Opinion, rows, [INTENTS[index] for index in intents.tolist()], vectors))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
@@ -86,17 +87,14 @@ class Window:
 def _shared_words(
     observations: Sequence[Observation], positions: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    shared = [observation.shared_words for observation in observations]
-    rows = np.repeat(np.arange(len(shared)), [len(words.positions) for words in shared])
-    cells = rows * len(positions) + np.searchsorted(
-        positions, [p for words in shared for p in words.positions]
-    )
+    shared = [word for observation in observations for word in observation.shared_words]
+    holders, weights, rare = zip(*shared, strict=True) if shared else ((), (), ())
+    counts = np.fromiter(map(len, holders), int)
+    rows = np.repeat(np.arange(len(observations)), [len(each.shared_words) for each in observations])
+    cells = rows.repeat(counts) * len(positions) + positions.searchsorted(np.fromiter(chain(*holders), int))
 
-    def total(values: list[float]) -> np.ndarray:
-        sums = np.bincount(cells, np.array(values, float), len(shared) * len(positions))
-        return sums.astype(np.float32).reshape(len(shared), -1)
+    def total(values: Sequence[float]) -> np.ndarray:
+        sums = np.bincount(cells, np.array(values, float).repeat(counts), len(observations) * len(positions))
+        return sums.astype(np.float32).reshape(len(observations), -1)
 
-    return (
-        total([weight for words in shared for weight in words.weights]),
-        total([rare for words in shared for rare in words.rare]),
-    )
+    return total(weights), total(rare)

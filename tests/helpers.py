@@ -113,3 +113,7 @@ async def eventually(check):
 
 def decisions(labels):
     return [(label.id, label.conversation, label.reply_to, label.intent) for label in labels]
+
+
+def score(report, name):
+    return float(dict(line.split()[:2] for line in report.splitlines())[name])

@@ -37,6 +37,14 @@ STORED_BY = {
         },
     }
 }
+STORED_BY["0002"] = STORED_BY["0001"] | {
+    "messages": MESSAGE | {"text": PIN, "system": False, "from_bot": False, "stage": 3},
+    "reactions": {"channel_id": 1, "message": "1.5", "name": "eyes", "author": "U2"}
+    | {"present": True, "changed_at": THEN},
+    "opt_outs": {"platform": "slack", "workspace": "T1", "external_id": "U9"},
+    "rulings": {"message_id": 1, "status": "solved", "author": "U1", "made_at": THEN},
+}
+REACTED = {"0001": REACTIONS, "0002": [{"name": "eyes", "users": ["U2"]}]}
 
 
 def test_the_migrations_build_exactly_the_tables(database):
@@ -59,7 +67,7 @@ def test_a_database_of_each_earlier_schema_upgrades_whole(database_url, unbraid,
         "user_name": "ada",
         "channel_name": "help",
         "conversation": "abc",
-        "reactions": REACTIONS,
+        "reactions": REACTED[revision],
     }
     assert kept.items() <= line.items()
     with engine.connect() as connection:

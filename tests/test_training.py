@@ -8,11 +8,7 @@ from disentangle import Disentangler
 from disentangle.config import EncoderConfig
 from disentangle.parts import Part
 from disentangle.pretrained import download
-from tests.helpers import json_lines
-
-
-def score(report, name):
-    return float(dict(line.split()[:2] for line in report.splitlines())[name])
+from tests.helpers import json_lines, score
 
 
 @pytest.fixture

@@ -36,6 +36,7 @@ class _Commands(click.Group):
         setup.manifest,
         setup.doctor,
         model.train,
+        model.adapt,
         model.evaluate,
     ],
     context_settings={"help_option_names": ["-h", "--help"]},

@@ -22,9 +22,8 @@ from bot.models import load_models
 from bot.settings import Settings
 from bot.store import scans
 from bot.store.database import Database
-from bot.store.directory import Channel, channels_where
+from bot.store.directory import among, channels_where
 from bot.store.history import Period, count_unlabelled
-from bot.wording import no_such_channel
 
 MOST_WRITTEN = 50
 """Generated summaries for one channel."""
@@ -54,7 +53,7 @@ async def of_store(
 ) -> list[Digest]:
     """Labels any backlog first."""
     core, period, digests = Core.of(settings, database), Period(since) if since else Period(), []
-    channels = _among(await database.read(channels_where), wanted)
+    channels = among(await database.read(channels_where), wanted)
     backlog = await database.read(count_unlabelled, channels)
     with tqdm(None, "Labelling", backlog, leave=False, unit=" messages", disable=None, delay=1) as progress:
         for channel in channels:
@@ -69,7 +68,7 @@ async def of_store(
 async def post(settings: Settings, database: Database, wanted: Sequence[str]) -> str:
     """Returns what happened. One platform's failure does not hold up the other."""
     core, results, failures = Core.of(settings, database), [], []
-    chosen = {channel.id for channel in _among(await database.read(channels_where), wanted)}
+    chosen = {channel.id for channel in among(await database.read(channels_where), wanted)}
     for adapter in adapters_for(core):
         async with aclosing(adapter):
             try:
@@ -92,13 +91,3 @@ async def post(settings: Settings, database: Database, wanted: Sequence[str]) ->
 
 async def _written(digest: Digest, writer: Writer) -> Digest:
     return replace(digest, written=await writer.write(digest.cut_to(MOST_WRITTEN).shown))
-
-
-def _among(channels: list[Channel], wanted: Sequence[str]) -> list[Channel]:
-    """Those whose id or name is wanted; all of them if none is."""
-    for asked in wanted:
-        if not any(channel.is_called(asked) for channel in channels):
-            raise UnbraidError(
-                no_such_channel(asked, [channel.name or channel.key.id for channel in channels])
-            )
-    return [channel for channel in channels if not wanted or any(map(channel.is_called, wanted))]

@@ -31,7 +31,7 @@ class OpenStreams:
     def __init__(self) -> None:
         self._open: dict[int, tuple[Opened, float]] = {}
 
-    def __contains__(self, channel: int) -> bool:
+    def __contains__(self, channel: object) -> bool:
         return channel in self._open
 
     def take(self, channel: int) -> Opened | None:

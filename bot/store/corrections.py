@@ -40,6 +40,16 @@ def regroup(
         )
 
 
+def corrected_keys(connection: Connection, channel: Channel) -> dict[str, str]:
+    """The conversation of each message that a person has placed."""
+    placed = select(messages.c.external_id, conversations.c.key).select_from(corrections.join(messages))
+    placed = placed.join(conversations, conversations.c.id == corrections.c.conversation_id)
+    return {
+        row.external_id: row.key
+        for row in connection.execute(placed.where(messages.c.channel_id == channel.id))
+    }
+
+
 def _row_ids(connection: Connection, channel: Channel, ids: Collection[str]) -> list[int]:
     here = select(messages.c.id).filter_by(channel_id=channel.id)
     return list(connection.scalars(here.where(messages.c.external_id.in_(ids))))

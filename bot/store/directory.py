@@ -1,15 +1,17 @@
 """Channels."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from datetime import UTC, datetime, time
 from enum import StrEnum
 from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, Table, and_, bindparam, func, or_, select, update
 
+from bot.errors import UnbraidError
 from bot.events import ChannelKey, is_called
 from bot.store.database import add_new
 from bot.store.tables import channels, workspaces
+from bot.wording import no_such_channel
 
 
 class Standing(StrEnum):
@@ -116,6 +118,16 @@ def find_channel(connection: Connection, key: ChannelKey) -> Channel | None:
 
 def channels_where(connection: Connection, *conditions: ColumnElement[bool]) -> list[Channel]:
     return [channel_of(row) for row in connection.execute(CHANNELS.where(*conditions))]
+
+
+def among(channels: list[Channel], wanted: Sequence[str]) -> list[Channel]:
+    """Those whose id or name is wanted; all of them if none is."""
+    for asked in wanted:
+        if not any(channel.is_called(asked) for channel in channels):
+            raise UnbraidError(
+                no_such_channel(asked, [channel.name or channel.key.id for channel in channels])
+            )
+    return [channel for channel in channels if not wanted or any(map(channel.is_called, wanted))]
 
 
 def channels_of(connection: Connection, platform: str, names: Collection[str]) -> list[Channel]:

@@ -1,17 +1,36 @@
 """Erases messages with everything made from them. Vectors and labels go by their foreign keys."""
 
+from collections.abc import Collection
 from datetime import UTC, datetime
+from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, delete, exists, or_, select, tuple_, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Select,
+    cast,
+    delete,
+    exists,
+    func,
+    insert,
+    literal,
+    null,
+    or_,
+    select,
+    tuple_,
+    update,
+)
 
 from bot.store.database import put
 from bot.store.directory import Audience, Channel, change_channel, channels_of, ensure_channel, within
 from bot.store.tables import (
+    UtcTime,
     channels,
     conversations,
     corrections,
     deletions,
     digests,
+    erasures,
     labels,
     members,
     messages,
@@ -41,7 +60,20 @@ def outdate_copies(connection: Connection, which: ColumnElement[bool], *, names_
 
 def erase_messages(connection: Connection, which: ColumnElement[bool], *, names_too: bool = False) -> int:
     outdate_copies(connection, which, names_too=names_too)
+    oldest = select(messages.c.channel_id, func.min(messages.c.sent_at)).where(which)
+    _note_erasure(connection, oldest.group_by(messages.c.channel_id))
     return _delete(connection, which)
+
+
+def last_erasure(
+    connection: Connection, among: Collection[Channel], sent_before: datetime
+) -> datetime | None:
+    """When something that may have been sent by then was last erased. Expiry does not count."""
+    return connection.scalar(  # type: ignore[no-any-return]
+        select(func.max(erasures.c.erased_at))
+        .where(erasures.c.channel_id.in_([channel.id for channel in among]))
+        .where(or_(erasures.c.oldest.is_(None), erasures.c.oldest < sent_before))
+    )
 
 
 def forget_person(connection: Connection, platform: str, workspace: str, user: str) -> int:
@@ -58,6 +90,7 @@ def forget_person(connection: Connection, platform: str, workspace: str, user: s
         here.order_by(*channels.c["workspace", "external_id"]).with_for_update(key_share=True)
     ).all()
     put(connection, opt_outs, [theirs | {"undone_at": None}])
+    _note_erasure(connection, here.add_columns(cast(null(), UtcTime)))
     for each in (workspace, ""):
         connection.execute(delete(people).filter_by(**theirs | {"workspace": each}))
     connection.execute(delete(reactions).where(reactions.c.channel_id.in_(here), reactions.c.author == user))
@@ -74,6 +107,7 @@ def forget_person(connection: Connection, platform: str, workspace: str, user: s
 def forget_channel(connection: Connection, channel: Channel) -> int:
     """Keeps its id and settings, so that catching up does not fetch the same history again."""
     ensure_channel(connection, channel.key)
+    connection.execute(insert(erasures).values(channel_id=channel.id, erased_at=datetime.now(UTC)))
     erased = erase_messages(connection, messages.c.channel_id == channel.id, names_too=True)
     for table in (conversations, reactions, scans, members):
         connection.execute(delete(table).filter_by(channel_id=channel.id))
@@ -122,6 +156,11 @@ def expire(connection: Connection, channel: Channel, before: datetime) -> int:
             connection.execute(delete(time.table).filter_by(channel_id=channel.id).where(time < before))
         _drop_the_silent(connection, channel.key.platform, channel.key.workspace)
     return erased
+
+
+def _note_erasure(connection: Connection, channel_and_oldest: Select[Any, Any]) -> None:
+    rows = channel_and_oldest.add_columns(literal(datetime.now(UTC), UtcTime))
+    connection.execute(insert(erasures).from_select(["channel_id", "oldest", "erased_at"], rows))
 
 
 def _delete(connection: Connection, which: ColumnElement[bool]) -> int:

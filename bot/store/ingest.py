@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 from sqlalchemy import Connection, bindparam, case, delete, exists, or_, select, update
 
@@ -10,7 +11,7 @@ from bot.events import Deleted, Edited, Event, Posted, Reacted, people_in
 from bot.store.database import add_new, adding, put
 from bot.store.directory import Channel, ensure_channel
 from bot.store.erasure import erase_messages, outdate_copies
-from bot.store.people import note_people, opted_out
+from bot.store.people import may_keep, note_people, opted_out
 from bot.store.tables import Stage, deletions, messages, reactions, vectors
 from bot.store.workspaces import note_workspace
 
@@ -52,7 +53,7 @@ def store_events(connection: Connection, events: Iterable[Event], *, imported: b
 class _Writer:
     def __init__(self, connection: Connection, channel: Channel) -> None:
         self._connection, self._channel = connection, channel
-        self._opted_out = opted_out(connection, channel.key)
+        self._may_keep = partial(may_keep, opted_out(connection, channel.key))
 
     def store(self, events: Sequence[Event]) -> int:
         self._delete([event.id for event in events if isinstance(event, Deleted)])
@@ -69,12 +70,6 @@ class _Writer:
         listed = [Reacted(e.channel, e.message.id, r, e.message.time) for e in posted for r in e.reactions]
         self._react([*listed, *(event for event in events if isinstance(event, Reacted))])
         return len(added)
-
-    def _may_keep(self, user: str, time: datetime) -> bool:
-        if user not in self._opted_out:
-            return True
-        undone_at = self._opted_out[user]
-        return undone_at is not None and time > undone_at
 
     def _delete(self, ids: list[str]) -> None:
         """Remembers the ids, so that a late delivery cannot bring the messages back."""

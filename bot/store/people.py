@@ -99,6 +99,19 @@ def opted_out(connection: Connection, channel: ChannelKey) -> dict[str, datetime
     return {row.external_id: row.undone_at for row in connection.execute(_OPTED_OUT, channel._asdict())}
 
 
+def everyone_opted_out(connection: Connection) -> dict[str, datetime | None]:
+    """The same, in any workspace."""
+    rows = connection.execute(select(opt_outs).order_by(opt_outs.c.undone_at.nulls_last()))
+    return {row.external_id: row.undone_at for row in rows}
+
+
+def may_keep(opted_out: Mapping[str, datetime | None], user: str, time: datetime) -> bool:
+    if user not in opted_out:
+        return True
+    undone_at = opted_out[user]
+    return undone_at is not None and time > undone_at
+
+
 def opt_in(connection: Connection, platform: str, workspace: str, user: str) -> bool:
     """False if they had not opted out."""
     theirs = (

@@ -11,7 +11,7 @@ from bot.store.engines import Duty, wait_for_duty
 if TYPE_CHECKING:
     from alembic.config import Config
 
-REVISION = "0002"
+REVISION = "0003"
 """The newest migration. Knowing it saves importing Alembic on most starts."""
 
 

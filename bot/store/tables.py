@@ -199,6 +199,16 @@ deletions = Table(
     Column("deleted_at", UtcTime, nullable=False),
 )
 
+erasures = Table(
+    "erasures",
+    metadata,
+    _owner("channel_id", "channels"),
+    Column("erased_at", UtcTime, nullable=False),
+    # When the oldest of the erased messages was sent. Empty if there may be older ones than were stored.
+    Column("oldest", UtcTime),
+    Index(None, "channel_id", "erased_at"),
+)
+
 reactions = Table(
     "reactions",
     metadata,

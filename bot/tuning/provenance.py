@@ -20,7 +20,8 @@ class Provenance(BaseModel):
     workspace: str | None
     """None for a file that names none."""
     read_at: AwareDatetime
-    newest_message: AwareDatetime
+    learned_until: AwareDatetime
+    """Messages from then on were held out."""
 
     @classmethod
     def read(cls, folder: Path) -> "Provenance | None":

@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict
 
 from disentangle.config import EncoderConfig
+from disentangle.slices import MOST_CONVERSATIONS
 
 BERT = EncoderConfig(
     name="google-bert/bert-base-uncased",
@@ -29,5 +30,4 @@ class PaperConfig(BaseModel):
     text_width: int
     """Of a message's text features, or of a word vector."""
     hidden: int
-    most_conversations: int = 14
-    """K: the most in a slice of the papers' IRC data."""
+    most_conversations: int = MOST_CONVERSATIONS

@@ -1,6 +1,7 @@
 """What the papers' models are given of a message."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -53,9 +54,9 @@ class Describer:
         return table - table.mean(0)
 
     def __call__(self, messages: Sequence[Message]) -> Inputs:
-        """None of them is a system message."""
+        """The papers read a join as they do any other message."""
         observer = Observer(self.lexicon)
-        seen = [each for message in messages if (each := observer.observe(message))]
+        seen = [each for message in messages if (each := observer.observe(replace(message, system=False)))]
         texts = [each.text for each in seen]
         if self._encoder:
             vectors = torch.from_numpy(np.hsplit(self._encoder.encode(texts), 2)[1])

@@ -34,7 +34,7 @@ class PaperModel:
 
     @torch.no_grad()
     def conversations(self, messages: Sequence[Message], *, live: bool = False) -> list[int]:
-        """For one slice, without system messages."""
+        """For one slice."""
         inputs = Inputs.stacked([self._describe(messages)], self._device)
         if isinstance(self.network, Transition):
             return self.network.sessions_of(inputs.text[0])

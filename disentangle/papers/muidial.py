@@ -16,6 +16,8 @@ SPEAKERS = 32
 _INTENT_WEIGHT = 0.4
 _MUTUAL_WEIGHT = 0.4
 _EPSILON = 1e-5
+# Without it, the few inputs for people are drowned by the many for text.
+_EMPHASIS = 8
 
 
 class Chances(NamedTuple):
@@ -89,7 +91,8 @@ class U2TDial(nn.Module):
         self.coupling = nn.Linear(width, width, bias=False)
         self.output = nn.Linear(threads, threads, bias=False)
         self.attention = nn.Linear(width, threads)
-        # Each thread starts by standing for itself; small random weights would make all of them alike.
+        # From small random weights all threads' states come out alike, and training barely parts them.
+        self.coupling.weight.data = 3 * torch.eye(width)
         self.output.weight.data = 6 * torch.eye(threads)
 
     def forward(self, states: Tensor) -> Tensor:
@@ -121,7 +124,7 @@ def heuristics(inputs: Inputs) -> Tensor:
     mentions = (speakers[..., None] * mentioned[:, :, None]).cumsum(1)
     with_speaker = (speakers[:, :, None] @ (mentions + mentions.mT))[:, :, 0]
     minutes = (inputs.times - inputs.times[:, :1]).clamp(min=0)[..., None] / 60
-    return torch.cat([speakers, minutes.log1p(), with_speaker], 2)
+    return torch.cat([_EMPHASIS * speakers, minutes.log1p(), _EMPHASIS * with_speaker.log1p()], 2)
 
 
 def through_replies(replies: Tensor) -> Tensor:

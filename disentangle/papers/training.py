@@ -1,6 +1,7 @@
 """Trains the papers' models: Adam at 5e-4, on batches of 16 slices, keeping the best checkpoint."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
 from random import Random
@@ -21,14 +22,14 @@ from disentangle.papers.model import PaperModel
 from disentangle.papers.muidial import MuiDial, mutual_loss, vote
 from disentangle.papers.transition import History, Transition, masked_loss, sampled
 from disentangle.runtimes import choose_device
-from disentangle.slices import SLICE, bounds, sliceable
+from disentangle.slices import MOST_MESSAGES, bounds, slice_length
 from disentangle.training.corpus import Corpus, check_labelled
 from disentangle.training.descent import descend, mixed_precision
 from disentangle.training.losses import intent_indexes
 
 log = logging.getLogger(__name__)
 
-_STEPS = {"muidial": 2000, "transition": 1500}
+_STEPS = {"muidial": 3000, "transition": 800}
 _BATCH = 16
 _LEARNING_RATE = 5e-4
 _CHECKS = 12
@@ -58,21 +59,26 @@ class Lessons:
 
     def __init__(self, channels: Sequence[Labelled], seed: int, device: torch.device) -> None:
         self.device, self._random = device, Random(seed)
-        slices = [(each, rows) for each in channels for rows in bounds(len(each.intents))]
+        slices = [
+            (n, rows) for n, each in enumerate(channels) for rows in bounds(each.conversations.tolist())
+        ]
         held = slices[len(slices) - min(int(len(slices) * _HELD_OUT), _MOST_HELD_OUT) :]
-        ends = {id(each): rows.start for each, rows in reversed(held)}
-        self._channels = [each.part(slice(ends.get(id(each)))) for each in channels]
         # A corpus too small to spare a slice is checked on what it teaches.
-        self.checks = [Labelled.stacked([each.part(rows)], device) for each, rows in held or slices]
+        self.checks = [Labelled.stacked([channels[n].part(rows)], device) for n, rows in held or slices]
+        ends = {number: rows.start for number, rows in reversed(held)}
+        self._by_length: defaultdict[int, list[tuple[Labelled, int]]] = defaultdict(list)
+        for number, channel in enumerate(channels):
+            taught = channel.conversations[: ends.get(number)].tolist()
+            for start in range(max(len(taught) - MOST_MESSAGES + 1, bool(taught))):
+                self._by_length[slice_length(taught, start)].append((channel, start))
 
     def batch(self) -> Labelled:
-        chosen = self._random.choices(
-            self._channels, [len(each.intents) for each in self._channels], k=_BATCH
+        """Of equal lengths, so that none needs padding."""
+        (length,) = self._random.choices(list(self._by_length), list(map(len, self._by_length.values())))
+        chosen = self._random.choices(self._by_length[length], k=_BATCH)
+        return Labelled.stacked(
+            [each.part(slice(start, start + length)) for each, start in chosen], self.device
         )
-        length = min(SLICE, *(len(each.intents) for each in chosen))
-        starts = [self._random.randint(0, len(each.intents) - length) for each in chosen]
-        parts = [each.part(slice(start, start + length)) for each, start in zip(chosen, starts, strict=True)]
-        return Labelled.stacked(parts, self.device)
 
     def score(self, found: Sequence[Sequence[int]]) -> float:
         """The mean of NMI and ARI."""
@@ -98,7 +104,7 @@ def train_paper(
     muidial = recipe == "muidial"
     words, encoder = (EncoderConfig(), encoder or BERT) if muidial else (encoder or EncoderConfig(), None)
     describe = Describer(words, encoder, lexicon, place)
-    spoken = [examples for examples in map(sliceable, channels) if examples]
+    spoken = [examples for channel in channels if (examples := [each for each in channel if each.gold])]
     described = [
         _labelled(each, describe) for each in tqdm(spoken, "Encoding", unit=" channels", disable=None)
     ]
@@ -144,11 +150,10 @@ def fit_transition(config: PaperConfig, word_vectors: Tensor, lessons: Lessons, 
 
         def loss(batch: Labelled, _: int = 0) -> Tensor:
             history = History.of(sampled(batch.conversations, share))
-            with torch.no_grad():
+            with mixed_precision(lessons.device):
+                found = network(batch.inputs.text, history)
                 taught = teacher(batch.inputs.text, history) if teacher else None
-            return masked_loss(
-                network(batch.inputs.text, history), history.actions(batch.conversations), taught
-            )
+            return masked_loss(found, history.actions(batch.conversations), taught)
 
         def score() -> float:
             if offline:
@@ -181,7 +186,7 @@ def _fit(
             if reached > best:
                 best, weights = reached, deepcopy(network.state_dict())
     network.load_state_dict(weights)
-    network.eval()
+    network.requires_grad_(False)
 
 
 def _labelled(examples: Sequence[Example], describe: Describer) -> Labelled:

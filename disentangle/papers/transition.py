@@ -1,11 +1,11 @@
 """The transition-based model: Liu et al. 2020, section 4. Numbers in brackets are its equations."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from disentangle.papers.config import PaperConfig
 
@@ -14,6 +14,7 @@ BUILD = 0
 
 _IMPOSSIBLE = -1e4
 _OWN_LOSS = 0.5
+_LENGTH_GROUPS = 4
 
 
 class History(NamedTuple):
@@ -39,6 +40,29 @@ class History(NamedTuple):
         return torch.where(built & (true < self.latest.shape[2]), true + 1, BUILD)
 
 
+class Lstm(nn.Module):
+    """For padded sequences. PyTorch's packed ones are many times slower to train on a CPU."""
+
+    def __init__(self, inputs: int, hidden: int, *, both_ways: bool) -> None:
+        super().__init__()
+        self.onward = nn.LSTM(inputs, hidden // (1 + both_ways), batch_first=True)
+        self.back = nn.LSTM(inputs, hidden // 2, batch_first=True) if both_ways else None
+
+    def forward(self, sequences: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+        """The state at each place, and that of each sequence as a whole."""
+        rows = torch.arange(len(sequences), device=sequences.device)
+        states = self.onward(sequences)[0]
+        whole = states[rows, lengths - 1]
+        if self.back is None:
+            return states, whole
+        mirror = (
+            rows[:, None],
+            (lengths[:, None] - 1 - torch.arange(sequences.shape[1], device=rows.device)).abs(),
+        )
+        back = self.back(sequences[mirror])[0][mirror]
+        return torch.cat([states, back], 2), torch.cat([whole, back[:, 0]], 1)
+
+
 class Transition(nn.Module):
     def __init__(self, config: PaperConfig, *, offline: bool = False) -> None:
         """The `offline` teacher has LSTMs that read both ways."""
@@ -47,8 +71,7 @@ class Transition(nn.Module):
         self._most_sessions = config.most_conversations
         self.words = nn.Embedding(config.vocabulary, config.text_width)
         self.message, self.context, self.session = (
-            nn.LSTM(inputs, hidden // (1 + offline), batch_first=True, bidirectional=offline)
-            for inputs in (config.text_width, hidden, hidden)
+            Lstm(inputs, hidden, both_ways=offline) for inputs in (config.text_width, hidden, hidden)
         )
         self.attention = nn.Sequential(
             nn.Linear(hidden, hidden, False), nn.Tanh(), nn.Linear(hidden, 1, False)
@@ -61,12 +84,14 @@ class Transition(nn.Module):
         """Log-chances of each action, with every earlier decision given."""
         messages, contexts = self._encoded(pieces)
         slices = torch.arange(len(messages), device=messages.device)[:, None, None]
-        members = messages[slices, history.members[..., : int(history.sizes.max())]].flatten(0, 1)
-        packed = pack_padded_sequence(members, history.sizes.flatten().cpu(), True, enforce_sorted=False)
-        after = self.session(packed)[1][0].transpose(0, 1).reshape(messages.shape)
-        return self.scores(
-            messages, contexts, after[slices, history.latest], history.latest >= 0
-        ).log_softmax(-1)
+        flat = messages.flatten(0, 1)
+        after = _by_length(
+            lambda members, sizes: self.session(functional.embedding(members, flat), sizes)[1],
+            (history.members + slices * messages.shape[1]).flatten(0, 1),
+            history.sizes.flatten(),
+        )
+        sessions = after.view(messages.shape)[slices, history.latest]
+        return self.scores(messages, contexts, sessions, history.latest >= 0).float().log_softmax(-1)
 
     def scores(self, messages: Tensor, contexts: Tensor, sessions: Tensor, built: Tensor) -> Tensor:
         """(5, 6), with the sessions that are not built masked (8)."""
@@ -88,17 +113,29 @@ class Transition(nn.Module):
             action = int(scores.argmax())
             sessions.append(count if action == BUILD else action - 1)
             row = slice(sessions[-1], sessions[-1] + 1)
-            states[row], cells[row] = self.session(message[None], (states[row], cells[row]))[1]  # (7)
+            states[row], cells[row] = self.session.onward(message[None], (states[row], cells[row]))[1]  # (7)
         return sessions
 
     def _encoded(self, pieces: Tensor) -> tuple[Tensor, Tensor]:
         """Each message (2, 3), and the context before it (4)."""
         flat = pieces.flatten(0, 1)
-        packed = pack_padded_sequence(self.words(flat), (flat > 0).sum(1).cpu(), True, enforce_sorted=False)
-        words = self.message(packed)[0]
-        salience = pad_packed_sequence(words._replace(data=self.attention(words.data)), True, _IMPOSSIBLE)[0]
-        messages = (salience.softmax(1).mT @ pad_packed_sequence(words, True)[0]).view(*pieces.shape[:2], -1)
-        return messages, functional.pad(self.context(messages)[0][:, :-1], (0, 0, 1, 0))
+        messages = _by_length(self._attended, flat, (flat > 0).sum(1)).unflatten(0, pieces.shape[:2])
+        contexts = self.context(messages, pieces.new_full(pieces.shape[:1], pieces.shape[1]))[0]
+        return messages, functional.pad(contexts[:, :-1], (0, 0, 1, 0))
+
+    def _attended(self, pieces: Tensor, lengths: Tensor) -> Tensor:
+        words = self.message(self.words(pieces), lengths)[0]
+        salience = self.attention(words).masked_fill(pieces[..., None] == 0, _IMPOSSIBLE)
+        return (salience.softmax(1).mT @ words)[:, 0]  # type: ignore[no-any-return]
+
+
+def _by_length(read: Callable[[Tensor, Tensor], Tensor], sequences: Tensor, lengths: Tensor) -> Tensor:
+    """Reads padded sequences in groups of like length, so that little is spent on padding."""
+    order = lengths.argsort()
+    parts = [
+        read(sequences[rows, : int(lengths[rows[-1]])], lengths[rows]) for rows in order.chunk(_LENGTH_GROUPS)
+    ]
+    return torch.cat(parts)[order.argsort()]
 
 
 def sampled(sessions: Tensor, share: float) -> Tensor:

@@ -12,7 +12,6 @@ from disentangle.errors import ModelError
 from disentangle.lexicon import Lexicon
 from disentangle.messages import Example, Gold, Message
 from disentangle.observer import Observer
-from disentangle.slices import sliceable
 
 
 class Item(NamedTuple):
@@ -33,7 +32,7 @@ class Corpus:
 
 def check_labelled(corpora: Sequence[Corpus]) -> None:
     for corpus in corpora:
-        if not any(map(sliceable, corpus.channels)):
+        if not any(each.gold and not each.message.system for channel in corpus.channels for each in channel):
             raise ModelError(f'{corpus.name} has no message with a "gold" label to learn from.')
 
 

@@ -13,6 +13,7 @@ from disentangle.layers import Decision
 from disentangle.messages import INTENTS, Gold
 from disentangle.network import Output
 from disentangle.parts import Part
+from disentangle.runtimes import sent
 from disentangle.training.corpus import Item
 from disentangle.training.recipe import Recipe
 
@@ -49,10 +50,8 @@ class Targets(NamedTuple):
         allowed = np.zeros_like(replies)
         allowed[np.nonzero(features.allowed)[0], features.candidates[features.allowed]] = True
         arrays = replies & allowed, conversation & allowed, intent_indexes(item.gold for item in items)
-        parents, conversations, intents = (torch.as_tensor(array, device=device) for array in arrays)
-        return cls(
-            parents, conversations, intents, torch.as_tensor(homes >= 0, device=device) if partial else None
-        )
+        parents, conversations, intents = (sent(np.asarray(array), device) for array in arrays)
+        return cls(parents, conversations, intents, sent(homes >= 0, device) if partial else None)
 
 
 def intent_indexes(golds: Iterable[Gold | None]) -> list[int]:
@@ -79,7 +78,7 @@ def drift(output: Output, earlier: Output, targets: Targets, recipe: Recipe) -> 
         # The two may have shortlisted different candidates.
         same = decision.candidates[:, :, None] == old.candidates[:, None]
         chances = (same * decision.joint()[:, :, None]).sum(1)
-        placing = _divergence(old.joint(), chances)[unlabelled].sum()
+        placing = (_divergence(old.joint(), chances) * unlabelled[:, None]).sum()
         loss = loss + weight * (placing + _divergence(old.intents.exp(), decision.intents.exp()).sum())
     return loss
 
@@ -110,8 +109,7 @@ def _decision_loss(decision: Decision, targets: Targets, recipe: Recipe) -> Tens
 
 
 def _missed(log_chances: Tensor, true: Tensor) -> Tensor:
-    taught = true.any(1)
-    return -log_chances[taught].masked_fill(~true[taught], -torch.inf).logsumexp(1).sum()
+    return -(log_chances.masked_fill(~true, _IMPOSSIBLE).logsumexp(1) * true.any(1)).sum()
 
 
 def _intent_loss(log_chances: Tensor, targets: Targets) -> Tensor:

@@ -17,7 +17,9 @@ def flattened(messages: Sequence[Message], corrected: Mapping[str, str] = {}) ->
     examples = []
     for message in messages:
         thread = message.thread or message.id
-        home = corrected.get(message.id) or (f"thread {thread}" if thread in threads else None)
+        home = corrected.get(message.id, corrected.get(thread)) or (
+            f"thread {thread}" if thread in threads else None
+        )
         known = Gold(home) if home and not message.system else None
         hidden = replace(message, thread=None, reply_to=None if thread in threads else message.reply_to)
         examples.append(Example(hidden, known))

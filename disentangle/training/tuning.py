@@ -1,17 +1,20 @@
 """Tunes a trained network on one community, without letting it forget how loose talk reads."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
 from dataclasses import dataclass, replace
+from itertools import pairwise, repeat
 from random import Random
 
 import torch
 from torch import Tensor
 
+from disentangle.features import Features
 from disentangle.lexicon import Lexicon
 from disentangle.messages import Example
 from disentangle.model import Disentangler
-from disentangle.network import Network
+from disentangle.network import Network, Output
 from disentangle.training.augment import loosened
 from disentangle.training.corpus import Item, encode_all
 from disentangle.training.loop import described, excerpts, optimised, output_of
@@ -49,22 +52,26 @@ def tune(model: Disentangler, channels: Sequence[Sequence[Example]], recipe: Tun
 def tuned(old: Network, channels: Sequence[Sequence[Item]], lexicon: Lexicon, recipe: Tuning) -> Network:
     torch.manual_seed(recipe.seed)
     network, recipe = deepcopy(old), replace(recipe, model=old.config)
-    lessons, random = excerpts([channels], recipe), Random(recipe.seed + 1)
+    drawn, random = excerpts([channels], recipe), Random(recipe.seed + 1)
+
+    @torch.no_grad()
+    def lesson() -> tuple[Features, Targets, Output]:
+        items = next(drawn)
+        if random.random() < recipe.rehearsed:
+            items = loosened(items, random)
+        spoken, features = described(items, old, lexicon)
+        return features, Targets.of(spoken, features, old.device, partial=True), output_of(old, features)
 
     def loss() -> Tensor:
-        items = next(lessons)
-        spoken, features = described(
-            loosened(items, random) if random.random() < recipe.rehearsed else items, network, lexicon
-        )
+        features, targets, earlier = next(lessons)
         output = output_of(network, features)
-        with torch.no_grad():
-            earlier = output_of(old, features)
-        targets = Targets.of(spoken, features, network.device, partial=True)
-        return total_loss(output, targets, recipe) + recipe.drift_weight * drift(
-            output, earlier, targets, recipe
-        )
+        drifted = drift(output, earlier, targets, recipe)
+        return total_loss(output, targets, recipe) + recipe.drift_weight * drifted
 
-    optimised(network, loss, recipe)
+    # A second core prepares the next lesson meanwhile.
+    with ThreadPoolExecutor(1) as helper:
+        lessons = (ready.result() for ready, _ in pairwise(map(helper.submit, repeat(lesson))))
+        optimised(network, loss, recipe)
     with torch.no_grad():
         for parameter, original in zip(network.parameters(), old.parameters(), strict=True):
             parameter.lerp_(original, recipe.kept)
