@@ -13,13 +13,14 @@ import torch
 from bot.files.corpora import read_corpus
 from disentangle.config import ModelConfig
 from disentangle.encoder import Encoder, load_encoder
+from disentangle.judge import Judge
 from disentangle.lexicon import Lexicon
 from disentangle.messages import Record
 from disentangle.metrics import Comparison
+from disentangle.model import Disentangler
 from disentangle.network import Network
 from disentangle.parts import Part
-from disentangle.stream import Stream
-from disentangle.training.corpus import Item, encode
+from disentangle.training.corpus import Item, encode_all
 from disentangle.training.loop import Channels, fit
 from disentangle.training.recipe import Recipe
 
@@ -39,11 +40,11 @@ def trained(corpora: Sequence[Channels], lexicon: Lexicon, without: tuple[Part, 
 
 def scores(network: Network, encoder: Encoder, lexicon: Lexicon, channels: Channels, settle: bool) -> str:
     """One-to-one, exact F1, and the share of messages whose parent, or lack of one, is wrong."""
-    true, found, wrong = [], [], []
+    model, true, found, wrong = Disentangler(network, encoder, lexicon, Judge.load()), [], [], []
     for number, items in enumerate(channels):
         homes = {item.message.id: item.gold.conversation for item in items if item.gold}
         records = [Record(item.message, item.vector) for item in items]
-        readings = list(Stream(network, encoder, lexicon).read(records, settle=settle))
+        readings = list(model.stream().read(records, settle=settle))
         start = held_out_from(items)
         for item, (label, _) in zip(items[start:], readings[start:], strict=True):
             if item.gold and not item.message.system:
@@ -67,7 +68,7 @@ def row(name: str, network: Network, encoder: Encoder, lexicon: Lexicon, corpora
 def main(paths: list[str]) -> None:
     read, encoder = [read_corpus(Path(path)) for path in paths], load_encoder(ModelConfig().encoder, CPU)
     lexicon = Lexicon.count([example.message for example in channel] for each in read for channel in each)
-    corpora = [[encode(channel, encoder, lexicon, lambda count: None) for channel in each] for each in read]
+    corpora = encode_all(read, encoder, lexicon)
     runs = [((), 0), ((), 1), *(((part,), 0) for part in Part)]
     for without, seed in runs:
         network = trained(corpora, lexicon, without, seed)

@@ -22,7 +22,7 @@ import psutil
 from prometheus_client.parser import text_string_to_metric_families
 from sqlalchemy import func, select
 
-from benchmarks.filled_store import fill
+from benchmarks.filled_store import fill, read_once
 from bot.events import ChannelKey
 from bot.files.sources import read_events
 from bot.store import tables
@@ -97,7 +97,7 @@ class Bench:
         rooms = {
             ChannelKey("slack", team, room): (now - start, now - end) for room, (start, end) in spans.items()
         }
-        fill(self.database, self.chat, rooms)
+        fill(self.database, read_once(self.chat), rooms)
 
     def event(self, room: str) -> Any:
         message = self.chat[next(self._places[room]) % len(self.chat)].message

@@ -90,11 +90,11 @@ async def _check_models(settings: Settings, database: Database | None) -> AsyncI
     )
     for workspace, folder in settings.model.workspaces.items():
         yield Finding(Level.OK, f"version {models.tuned[workspace.lower()].version} serves {workspace}")
-        if database and (doubt := await database.read(_doubt_about, workspace, folder)):
+        if database and (doubt := await database.read(doubt_about, workspace, folder)):
             yield Finding(Level.WARNING, doubt)
 
 
-def _doubt_about(connection: Connection, workspace: str, folder: Path) -> str | None:
+def doubt_about(connection: Connection, workspace: str, folder: Path) -> str | None:
     own = [
         each for each in channels_where(connection) if each.key.workspace_name.lower() == workspace.lower()
     ]

@@ -53,6 +53,7 @@ def test_the_demo_runs_from_a_built_wheel(tmp_path):
             ["bot", "sqlalchemy", "slack_sdk", "transformers", "disentangle.training"],
         ),
         ("import bot.cli; bot.cli.main(['export'], standalone_mode=False)", ["torch", "slack_sdk"]),
+        ("import bot.cli; bot.cli.main(['--help'], standalone_mode=False)", ["torch", "numpy", "pydantic"]),
         ("import bot.cli; bot.cli.main(['manifest'], standalone_mode=False)", ["torch", "sqlalchemy"]),
         ("import bot.commands.desk, bot.digest.formats, bot.jobs", ["torch", "slack_sdk", "nio"]),
     ],

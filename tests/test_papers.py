@@ -111,7 +111,7 @@ def test_equations_11_to_13_are_weighed_and_the_heads_take_turns(turn, own):
 def test_the_vote_needs_both_heads():
     u2u = lower([1], [0.9, 1], [0.7, 0.9, 1], [0.1, 0.8, 0.7, 1])
     u2t = lower([1], [0.5, 1], [0.7, 0.2, 1], [0.9, 0.9, 0.7, 1])
-    assert vote(torch.cat([u2u, u2t]), 0.6) == [0, 1, 0, 1]
+    assert vote(torch.cat([u2u, u2t]), torch.tensor([0.6, 0.6])) == [0, 1, 0, 1]
 
 
 def test_history_gives_each_sessions_state_and_the_action_to_take():
@@ -198,7 +198,7 @@ def test_muidial_and_its_ablations_overfit_a_tiny_corpus(without, monkeypatch):
     model = fit_muidial(small("muidial", *without), lessons, 300)
     assert isinstance(model, MuiDial)
     assert lessons.score(
-        [vote(torch.cat(model(lessons.checks[0].inputs).heads), model.cut_off)]
+        [vote(torch.cat(model(lessons.checks[0].inputs).heads), model.cut_offs)]
     ) == pytest.approx(100)
 
 

@@ -21,7 +21,7 @@ def test_the_example_documents_every_setting_and_its_variable():
     def check(section, given):
         assert set(given) == set(section.model_fields)
         for name, field in section.model_fields.items():
-            if isinstance(given[name], dict) and issubclass(field.annotation, BaseSettings):
+            if isinstance(field.annotation, type(BaseSettings)):
                 check(field.annotation, given[name])
             else:
                 assert section.model_config["env_prefix"] + name.upper() in text

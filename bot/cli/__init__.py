@@ -1,5 +1,7 @@
 """The `unbraid` command. Commands import what they need when they run, so that it starts quickly."""
 
+import atexit
+import gc
 import io
 import logging
 import os
@@ -47,6 +49,9 @@ def main() -> None:
     """Untangles busy chat into conversations, and lists the questions that nobody answered."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
+    # By default the collector takes a fifth of a start, and walks everything once more at exit.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     # PyTorch's idle threads spin by default, which makes labelling crawl once anything else needs a core.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     # Below warnings, the chat SDKs log whole payloads.

@@ -49,7 +49,7 @@ class _Reactions(BaseModel):
 
 
 class ChatLine(BaseModel):
-    model_config = ConfigDict(coerce_numbers_to_str=True)
+    model_config = ConfigDict(coerce_numbers_to_str=True, defer_build=True)
 
     channel: _Name
     id: _Name

@@ -24,7 +24,6 @@ from sqlalchemy import (
     TypeDecorator,
     UniqueConstraint,
     false,
-    text,
 )
 
 
@@ -181,12 +180,8 @@ messages = Table(
     Index(None, "channel_id", "thread"),
     Index(None, "stage", "channel_id", "sent_at"),
     Index(None, "author", "sent_at"),
-    Index(
-        None,
-        "edit_id",
-        sqlite_where=text("edit_id IS NOT NULL"),
-        postgresql_where=text("edit_id IS NOT NULL"),
-    ),
+    # Its migration leaves out the rows without one. Saying so here would load both dialects at each start.
+    Index(None, "edit_id"),
     # A deleted message's key must not pass to the next one while a labeller still holds it.
     sqlite_autoincrement=True,
 )

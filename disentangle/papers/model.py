@@ -40,7 +40,7 @@ class PaperModel:
             return self.network.sessions_of(inputs.text[0])
         if live:
             raise ModelError("MuiDial reads later messages, so it has no live labels.")
-        return vote(torch.cat(self.network(inputs).heads), float(self.network.cut_off))
+        return vote(torch.cat(self.network(inputs).heads), self.network.cut_offs)
 
 
 def untrained(config: PaperConfig) -> MuiDial | Transition:

@@ -28,18 +28,19 @@ class Chances(NamedTuple):
 
 
 class MuiDial(nn.Module):
-    cut_off: Tensor
+    cut_offs: Tensor
+    """One for each head."""
 
     def __init__(self, config: PaperConfig) -> None:
         super().__init__()
         hidden, width = config.hidden, config.text_width + 2 * SPEAKERS + 1
-        self.register_buffer("cut_off", torch.tensor(0.6))
         self.intent = None if "intent" in config.without else IntentEncoder(width, hidden)
         self.context = nn.LSTM(
             width + len(INTENTS) * bool(self.intent), hidden, batch_first=True, bidirectional=True
         )
         self.u2u = None if "u2u" in config.without else U2UDial(2 * hidden)
         self.u2t = None if "u2t" in config.without else U2TDial(2 * hidden, config.most_conversations)
+        self.register_buffer("cut_offs", torch.full([bool(self.u2u) + bool(self.u2t)], 0.6))
 
     def forward(self, inputs: Inputs) -> Chances:
         utterances = torch.cat([inputs.text.float(), heuristics(inputs)], 2)
@@ -92,6 +93,7 @@ class U2TDial(nn.Module):
         self.output = nn.Linear(threads, threads, bias=False)
         self.attention = nn.Linear(width, threads)
         # From small random weights all threads' states come out alike, and training barely parts them.
+        nn.init.normal_(self.attention.weight, std=4)
         self.coupling.weight.data = 3 * torch.eye(width)
         self.output.weight.data = 6 * torch.eye(threads)
 
@@ -164,9 +166,9 @@ def mutual_loss(chances: Chances, conversations: Tensor, intents: Tensor, turn: 
     return sum((weight * term for weight, term in terms), own)
 
 
-def vote(heads: Tensor, cut_off: float) -> list[int]:
+def vote(heads: Tensor, cut_offs: Tensor) -> list[int]:
     """A message joins the earlier one that the heads are surest of, among those that all pass."""
-    agreed = (heads.prod(0) * (heads > cut_off).all(0)).tril(-1)
+    agreed = (heads.prod(0) * (heads > cut_offs[:, None, None]).all(0)).tril(-1)
     conversations: list[int] = []
     for row, (chance, parent) in enumerate(zip(*(each.tolist() for each in agreed.max(1)), strict=True)):
         conversations.append(conversations[parent] if chance else row)

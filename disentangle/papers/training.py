@@ -34,7 +34,7 @@ _BATCH = 16
 _LEARNING_RATE = 5e-4
 _CHECKS = 12
 _HELD_OUT, _MOST_HELD_OUT = 0.1, 100
-_CUT_OFFS = [step / 20 for step in range(1, 19)]
+_CUT_OFFS = [step / 20 for step in range(1, 16)]
 _SAMPLED = 0.05
 _GLOVE_SPREAD = 0.4
 
@@ -134,8 +134,15 @@ def fit_muidial(config: PaperConfig, lessons: Lessons, steps: int) -> MuiDial:
 
     def tune_and_score() -> float:
         heads = [torch.cat(network(each.inputs).heads).cpu() for each in lessons.checks]
-        score, cut_off = max((lessons.score([vote(each, cut) for each in heads]), cut) for cut in _CUT_OFFS)
-        network.cut_off.fill_(cut_off)
+        cut_offs = torch.zeros(len(network.cut_offs))
+
+        def score_with(head: int, cut_off: float) -> float:
+            cut_offs[head] = cut_off
+            return lessons.score([vote(each, cut_offs) for each in heads])
+
+        for head in range(len(cut_offs)):
+            score, cut_offs[head] = max((score_with(head, each), each) for each in _CUT_OFFS)
+        network.cut_offs.copy_(cut_offs)
         return score
 
     _fit(network, loss, tune_and_score, lessons, steps, "Training")

@@ -69,12 +69,10 @@ def total_loss(output: Output, targets: Targets, recipe: Recipe) -> Tensor:
     return loss
 
 
-def drift(output: Output, earlier: Output, targets: Targets, recipe: Recipe) -> Tensor:
+def drift(output: Output, earlier: Sequence[Decision], targets: Targets, recipe: Recipe) -> Tensor:
     """How far it has moved from an earlier network: in every intent, and in placing unlabelled messages."""
     unlabelled, loss = ~targets.conversation.any(1), torch.tensor(0)
-    for decision, old, weight in zip(
-        output.decisions, earlier.decisions, _weights(output, recipe), strict=True
-    ):
+    for decision, old, weight in zip(output.decisions, earlier, _weights(output, recipe), strict=True):
         # The two may have shortlisted different candidates.
         same = decision.candidates[:, :, None] == old.candidates[:, None]
         chances = (same * decision.joint()[:, :, None]).sum(1)

@@ -1,20 +1,20 @@
 """Tunes a trained network on one community, without letting it forget how loose talk reads."""
 
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
-from itertools import pairwise, repeat
+from itertools import islice
 from random import Random
 
 import torch
 from torch import Tensor
 
 from disentangle.features import Features
+from disentangle.layers import Decision
 from disentangle.lexicon import Lexicon
 from disentangle.messages import Example
 from disentangle.model import Disentangler
-from disentangle.network import Network, Output
+from disentangle.network import Network
 from disentangle.training.augment import loosened
 from disentangle.training.corpus import Item, encode_all
 from disentangle.training.loop import described, excerpts, optimised, output_of
@@ -23,13 +23,17 @@ from disentangle.training.native import known_messages
 from disentangle.training.recipe import Recipe
 
 _MESSAGES_A_STEP = 20
+_KEPT_LESSONS, _USES = 150, 3
+
+_Lesson = tuple[Features, Targets, list[Decision]]
+"""The last is what the old network made of it."""
 
 
 @dataclass(frozen=True)
 class Tuning(Recipe):
     steps: int = 600
     """At most: fewer are taken where there is little to learn from."""
-    learning_rate: float = 1e-3
+    learning_rate: float = 3e-3
     weight_decay: float = 0
     slowed: float = 0
     interleaved: float = 0
@@ -52,27 +56,40 @@ def tune(model: Disentangler, channels: Sequence[Sequence[Example]], recipe: Tun
 def tuned(old: Network, channels: Sequence[Sequence[Item]], lexicon: Lexicon, recipe: Tuning) -> Network:
     torch.manual_seed(recipe.seed)
     network, recipe = deepcopy(old), replace(recipe, model=old.config)
-    drawn, random = excerpts([channels], recipe), Random(recipe.seed + 1)
-
-    @torch.no_grad()
-    def lesson() -> tuple[Features, Targets, Output]:
-        items = next(drawn)
-        if random.random() < recipe.rehearsed:
-            items = loosened(items, random)
-        spoken, features = described(items, old, lexicon)
-        return features, Targets.of(spoken, features, old.device, partial=True), output_of(old, features)
+    lessons = _reused(_lessons(old, channels, lexicon, recipe), Random(recipe.seed))
 
     def loss() -> Tensor:
         features, targets, earlier = next(lessons)
         output = output_of(network, features)
-        drifted = drift(output, earlier, targets, recipe)
-        return total_loss(output, targets, recipe) + recipe.drift_weight * drifted
+        return total_loss(output, targets, recipe) + recipe.drift_weight * drift(
+            output, earlier, targets, recipe
+        )
 
-    # A second core prepares the next lesson meanwhile.
-    with ThreadPoolExecutor(1) as helper:
-        lessons = (ready.result() for ready, _ in pairwise(map(helper.submit, repeat(lesson))))
-        optimised(network, loss, recipe)
+    optimised(network, loss, recipe)
     with torch.no_grad():
         for parameter, original in zip(network.parameters(), old.parameters(), strict=True):
             parameter.lerp_(original, recipe.kept)
     return network
+
+
+def _lessons(
+    old: Network, channels: Sequence[Sequence[Item]], lexicon: Lexicon, recipe: Tuning
+) -> Iterator[_Lesson]:
+    random = Random(recipe.seed + 1)
+    for items in excerpts([channels], recipe):
+        rehearsed = random.random() < recipe.rehearsed
+        spoken, features = described(loosened(items, random) if rehearsed else items, old, lexicon)
+        with torch.no_grad():
+            earlier = [decision._replace(threads=None) for decision in output_of(old, features).decisions]
+        yield features, Targets.of(spoken, features, old.device, partial=True), earlier
+
+
+def _reused(lessons: Iterator[_Lesson], random: Random) -> Iterator[_Lesson]:
+    """A lesson takes as long to prepare as to learn from, so each serves several times."""
+    while True:
+        batch = []
+        for lesson in islice(lessons, _KEPT_LESSONS):
+            batch.append(lesson)
+            yield lesson
+        for _ in range(_USES - 1):
+            yield from random.sample(batch, len(batch))
