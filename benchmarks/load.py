@@ -143,7 +143,7 @@ async def paced(sends: Iterator[Awaitable[float]], rate: int, seconds: int) -> l
     return await asyncio.gather(*tasks)
 
 
-async def steady(bench: Bench, seconds: int = 600, rate: int = 100, processes: int = 2) -> None:
+async def steady(bench: Bench, seconds: int = 600, rate: int = 100, processes: int = 1) -> None:
     """The channels start with a past and one new message each, so that each has its stream open."""
     rooms = bench.rooms(200)
     bench.fill(dict.fromkeys(rooms, (timedelta(days=25), timedelta(days=15))))

@@ -31,7 +31,10 @@ class Decoder(Forkable):
         self._roots: set[str] = set()
 
     def __len__(self) -> int:
-        return len(self._labels)
+        return len(self._keys)
+
+    def keep_only(self, ids: Iterable[str]) -> None:
+        self._labels = {each: self._labels[each] for each in ids}
 
     def label_of(self, message: Message) -> Label | None:
         return self._labels.get(message.id)

@@ -28,7 +28,7 @@ class Past(Forkable):
         self._columns: Columns = {}
         self._slots = np.empty(0, np.int64)
         """In the order of the messages."""
-        self._ids = np.empty(0, object)
+        self.ids = np.empty(0, object)
         self._topics = np.empty((0, config.text_width), np.int16)
         # The screen has states alone; the settling layer comes last.
         self._states = np.empty((config.live_layers + 2, 0, config.width), np.float16)
@@ -38,7 +38,7 @@ class Past(Forkable):
     def window(self, observations: Sequence[Observation], vectors: np.ndarray) -> Window:
         topics = np.rint(self._topics_of(vectors) * _UNIT).astype(np.int16)
         similarity = np.hstack([_cosines(topics, self._topics)[:, self._slots], _cosines(topics, topics)])
-        ids = np.concatenate([self._ids, np.array([seen.message.id for seen in observations], object)])
+        ids = np.concatenate([self.ids, np.array([seen.message.id for seen in observations], object)])
         return Window.of(self._columns, observations, ids, topics, similarity)
 
     def memories(self, device: torch.device) -> list[Memory]:
@@ -55,7 +55,7 @@ class Past(Forkable):
     def take_block(self, window: Window, count: int, memories: Sequence[Memory]) -> None:
         """Move on by the window's first `count` new messages."""
         self._columns, kept = window.past_after(count)
-        self._ids = window.ids[kept]
+        self.ids = window.ids[kept]
         self._topics = np.concatenate([self._topics[self._slots], window.topics])[kept]
         self._slots = np.arange(len(kept))
         indexes = sent(kept, memories[0].states.device)
@@ -85,7 +85,7 @@ class Past(Forkable):
         self._columns, kept = window.past_after(1)
         staying = self._slots[kept[:-1]]
         slot = np.bincount(staying, minlength=REACH).argmin()
-        self._slots, self._ids = np.append(staying, slot), window.ids[kept]
+        self._slots, self.ids = np.append(staying, slot), window.ids[kept]
         self._topics[slot] = window.topics[0]
         self._states[:, slot], self._starts[:, slot] = answer.states, answer.starts
         self._together[:, slot] = self._together[:, :, slot] = answer.together

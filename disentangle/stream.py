@@ -56,7 +56,7 @@ class Stream:
         self._gone_live = False
 
     def __len__(self) -> int:
-        """How many labels it remembers."""
+        """How many conversations it remembers."""
         return len(self._decoder)
 
     def fork(self) -> "Stream":
@@ -75,6 +75,10 @@ class Stream:
 
     def label_of(self, message: Message) -> Label | None:
         return self._decoder.label_of(message)
+
+    def forget_distant(self) -> None:
+        """Drop the labels of messages out of reach. A native reply to one then needs `recall`."""
+        self._decoder.keep_only(self._past.ids)
 
     def recall(self, labelled: Iterable[tuple[Message, Label]]) -> None:
         """Make known where older messages are, so that native replies to them follow."""

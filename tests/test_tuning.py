@@ -37,7 +37,7 @@ def community(threads=120):
         root = str(10 * thread)
         for turn in range(5):
             text = f"writer{(thread + 1) % 4}: {random.choice(['why is that?', 'thanks', 'try this'])}"
-            minute = 20 * (thread // 4) + 4 * turn + thread % 4
+            minute = 600 * (thread // 4) + 4 * turn + thread % 4
             events.append(
                 posted(10 * thread + turn, f"writer{thread % 4}", text, minute, thread=root if turn else None)
             )

@@ -103,6 +103,7 @@ class Reader:
             parents = shelf.replied_to(context + window)
         try:
             base = frozen.stream if frozen else model.stream()
+            base.forget_distant()
             known = _settled(base, [each for each in parents if each.place < first], context)
             stream = base.fork()
             readings = _settled(stream, [each for each in parents if each.place > first], window)
