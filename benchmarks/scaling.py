@@ -56,7 +56,10 @@ def main(file: str, messages: str = "20000") -> None:
                 write(path := Path(folder, name), list(islice(endless(chat), size)))
                 costs.append(run(folder, "digest", path))
                 print(f"{name:10} {size:9,} messages {costs[-1]}", flush=True)
-            print(f"{name:10} took {costs[1].seconds / costs[0].seconds:.1f} times as long.")
+            imported = sizes[1] / run(folder, "import", path).seconds
+            print(
+                f"{name:10} took {costs[1].seconds / costs[0].seconds:.1f} times as long. Import: {imported:,.0f}/s"
+            )
 
 
 if __name__ == "__main__":

@@ -92,6 +92,10 @@ class Deleted:
 Event = Posted | Edited | Reacted | Deleted
 
 
+def stated_workspace(key: ChannelKey) -> str | None:
+    return None if isinstance(key, GuessedKey) or key.workspace_name == FILE_PLATFORM else key.workspace_name
+
+
 def is_called(key: ChannelKey, name: str | None, asked: str) -> bool:
     """Whether `asked` is a channel's id or name, in any case and with or without its #."""
 

@@ -1,14 +1,14 @@
 """Loads the configured models."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import TYPE_CHECKING
 
 from bot.errors import UnbraidError
-from bot.events import ChannelKey
+from bot.events import ChannelKey, stated_workspace
 from bot.settings import ModelSettings
 from bot.tuning.provenance import Provenance
 from disentangle.judge import Judge
@@ -39,8 +39,14 @@ def load_model(settings: ModelSettings) -> "Disentangler":
     return model
 
 
-def load_models(settings: ModelSettings) -> Models:
-    check_owners(settings)
+def load_models(settings: ModelSettings, channels: Iterable[ChannelKey] = ()) -> Models:
+    """`channels` are a file's, on which a tuned model may be tried in place of the general one."""
+    owners: dict[Provenance, str] = {}
+    for workspace, folder in settings.workspaces.items():
+        check_owner(folder, workspace, owners)
+    for stated in set(map(stated_workspace, channels)):
+        if stated and settings.folder and not settings.tuned_for(stated):
+            check_owner(settings.folder, stated, owners)
     tuned = {
         workspace.lower(): load_model(settings.model_copy(update={"folder": folder}))
         for workspace, folder in settings.workspaces.items()
@@ -48,16 +54,12 @@ def load_models(settings: ModelSettings) -> Models:
     return Models(load_model(settings), tuned)
 
 
-def check_owners(settings: ModelSettings) -> None:
-    """A model that has learned from one workspace's messages never serves another."""
-    served: dict[Provenance, str] = {}
-    for workspace, folder in settings.workspaces.items():
-        if provenance := Provenance.read(folder):
-            owner = provenance.workspace or served.setdefault(provenance, workspace)
-            if owner.lower() != workspace.lower():
-                raise UnbraidError(
-                    f"The model in {folder} is tuned for {owner}, so it cannot serve {workspace}."
-                )
+def check_owner(folder: Path, workspace: str, owners: dict[Provenance, str]) -> None:
+    """A tuned model serves one workspace. If it names none, `owners` gets the first that it is used for."""
+    if provenance := Provenance.read(folder):
+        owner = provenance.workspace or owners.setdefault(provenance, workspace)
+        if owner.lower() != workspace.lower():
+            raise UnbraidError(f"The model in {folder} is tuned for {owner}, so it cannot serve {workspace}.")
 
 
 def check_general(settings: ModelSettings) -> None:

@@ -141,6 +141,11 @@ class ModelSettings(_Section):
     workspaces: dict[str, Folder] = {}
     device: Annotated[Literal["auto", "cpu", "cuda", "mps"], BeforeValidator(_lower)] = "auto"
 
+    def tuned_for(self, workspace: str) -> Path | None:
+        return next(
+            (each for name, each in self.workspaces.items() if name.lower() == workspace.lower()), None
+        )
+
 
 class Rollup(BaseModel):
     model_config = ConfigDict(extra="forbid")

@@ -9,7 +9,7 @@ from bot.errors import UnbraidError
 from bot.events import ChannelKey, Event, GuessedKey, Posted
 from bot.files.chat_lines import chat_line
 from bot.store.database import Database
-from bot.store.directory import channels_where, workspaces_in
+from bot.store.directory import channels_where, home_of
 from bot.store.history import everything
 from bot.store.ingest import BATCH, store_events
 
@@ -19,10 +19,8 @@ def import_events(database: Database, events: Iterator[Event]) -> tuple[int, int
 
     @cache
     def home(key: ChannelKey) -> ChannelKey:
-        """An export can only guess its workspace, so it merges with the channel that the bot reads."""
         with database.reading() as connection:
-            connected = workspaces_in(connection, key.platform, key.id)
-        return ChannelKey(key.platform, connected[0] if len(connected) == 1 else key.workspace, key.id)
+            return home_of(connection, key)
 
     read = added = 0
     try:

@@ -1,24 +1,28 @@
 """Labels many whole channels. A GPU outruns one Python process, so a large job gets several to feed it."""
 
+import logging
 import multiprocessing
 import os
+import sys
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
 from functools import cache, partial
-from itertools import chain, pairwise
+from itertools import accumulate, chain, pairwise, starmap
 from operator import attrgetter
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from threading import Thread
 from typing import Any
 
 import torch
 
-from disentangle.errors import ModelError
 from disentangle.messages import Label, Message
 from disentangle.model import Disentangler
-from disentangle.runtimes import suit_process
+from disentangle.runtimes import is_out_of_memory, suit_process
+
+log = logging.getLogger(__name__)
 
 Channels = Sequence[Sequence[Message]]
 
@@ -31,12 +35,19 @@ _MESSAGES_A_TASK = 2000
 
 def label_channels(model: Disentangler, channels: Channels, *, live: bool = False) -> Iterator[Label]:
     """As `model.label` on each in turn. It may start processes, so call it under a `__main__` guard."""
-    count = processes_for(model, channels)
-    if count < 2:
-        yield from _labels(model, channels, live)
-        return
-    with crew(model, count) as started:
-        yield from started.label(channels, live=live)
+    done = 0
+    if (count := processes_for(model, channels)) > 1:
+        try:
+            with crew(model, count) as started:
+                for label in started.label(channels, live=live):
+                    done += 1
+                    yield label
+        except RuntimeError as error:
+            if not (isinstance(error, BrokenProcessPool) or is_out_of_memory(error)):
+                raise
+            log.warning("A labelling process died or ran out of memory. One process does the rest.")
+    ends = accumulate(map(len, channels))
+    yield from _labels(model, [each for each, end in zip(channels, ends, strict=True) if end > done], live)
 
 
 def processes_for(model: Disentangler, channels: Channels) -> int:
@@ -44,8 +55,9 @@ def processes_for(model: Disentangler, channels: Channels) -> int:
     sizes = [len(channel) for channel in channels]
     if model.device.type != "cuda" or sum(sizes) - max(sizes, default=0) < _WORTH_STARTING:
         return 1
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     room = torch.cuda.mem_get_info(model.device)[0] // _GPU_BYTES_EACH
-    return min(_MOST_PROCESSES, os.cpu_count() or 1, room, -(-sum(sizes) // max(sizes)))
+    return min(_MOST_PROCESSES, cores, room, -(-sum(sizes) // max(sizes)))
 
 
 class Crew:
@@ -53,11 +65,8 @@ class Crew:
         self._pool, self._work = pool, partial(_work, folder, device)
 
     def label(self, channels: Channels, *, live: bool = False) -> Iterator[Label]:
-        try:
-            for labels in self._pool.map(partial(self._work, live), _tasks(channels)):
-                yield from (Label(*fields) for fields in labels)
-        except BrokenProcessPool as error:
-            raise ModelError("A labelling process was killed. The machine may be out of memory.") from error
+        for labels in self._pool.map(partial(self._work, live), _tasks(channels)):
+            yield from starmap(Label, labels)
 
 
 @contextmanager
@@ -65,7 +74,7 @@ def crew(model: Disentangler, count: int) -> Iterator[Crew]:
     with TemporaryDirectory() as folder:
         model.save(Path(folder))
         # CUDA does not survive a fork.
-        pool = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"))
+        pool = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _follow_parent)
         try:
             yield Crew(pool, Path(folder), str(model.device))
         finally:
@@ -84,6 +93,17 @@ def _tasks(channels: Channels) -> Iterator[list[list[_Fields]]]:
             yield task
             task, size = [], 0
     yield task
+
+
+def _follow_parent() -> None:
+    """If that is killed, this must not go on holding the GPU's memory."""
+
+    def wait() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    Thread(target=wait, daemon=True).start()
 
 
 def _work(folder: Path, device: str, live: bool, task: list[list[_Fields]]) -> list[_Fields]:

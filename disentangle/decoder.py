@@ -24,7 +24,7 @@ class Decoder(Forkable):
 
     def __init__(self, calibration: Calibration) -> None:
         self._calibration = calibration
-        self._labels: dict[str, Label] = {}
+        self.labels: dict[str, Label] = {}
         self._keys: set[str] = set()
         self._threads: dict[str, str] = {}
         self._threaded: set[str] = set()
@@ -34,10 +34,7 @@ class Decoder(Forkable):
         return len(self._keys)
 
     def keep_only(self, ids: Iterable[str]) -> None:
-        self._labels = {each: self._labels[each] for each in ids}
-
-    def label_of(self, message: Message) -> Label | None:
-        return self._labels.get(message.id)
+        self.labels = {each: self.labels[each] for each in ids}
 
     def expect(self, messages: Iterable[Message]) -> None:
         """Note which messages turn out to open a native thread."""
@@ -50,7 +47,7 @@ class Decoder(Forkable):
             self._threaded.add(label.conversation)
 
     def keep(self, message: Message, label: Label) -> Label:
-        self._labels[message.id] = label
+        self.labels[message.id] = label
         self._keys.add(label.conversation)
         self.reserve(message, label)
         return label
@@ -67,7 +64,7 @@ class Decoder(Forkable):
         parents: dict[str | None, str] = {}
         closed = self._threaded if self._thread_of(message) else ()
         for _, chance, candidate in sorted(candidates, reverse=True):
-            key = None if candidate == message.id else self._labels[candidate].conversation
+            key = None if candidate == message.id else self.labels[candidate].conversation
             if key is not None:
                 parents.setdefault(key, candidate)
             if key not in closed:
@@ -99,9 +96,9 @@ class Decoder(Forkable):
         if thread in self._threads:
             return self._threads[thread]
         if message.thread and message.replies_in_thread:
-            root = self._labels.get(message.thread)
+            root = self.labels.get(message.thread)
             return root.conversation if root else self._new_key(message.thread, earlier)
-        parent = self._labels.get(message.reply_to or "")
+        parent = self.labels.get(message.reply_to or "")
         return (
             parent.conversation if parent and not (thread and parent.conversation in self._threaded) else None
         )

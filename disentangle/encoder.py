@@ -3,8 +3,8 @@
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
 from pathlib import Path
+from weakref import WeakValueDictionary
 
 import numpy as np
 import torch
@@ -17,11 +17,14 @@ from disentangle.runtimes import DeviceRuntime, OnnxRuntime, cached
 _CORES = torch.get_num_threads()
 _PADDING_STEP = 16
 
+_in_use: "WeakValueDictionary[tuple[EncoderConfig, torch.device], Encoder]" = WeakValueDictionary()
 
-@cache
+
 def load_encoder(config: EncoderConfig, device: torch.device) -> "Encoder":
     """Models with the same encoder share it."""
-    return OnnxEncoder(config) if device.type == "cpu" else TorchEncoder(config, device)
+    if (encoder := _in_use.get((config, device))) is None:
+        encoder = OnnxEncoder(config) if device.type == "cpu" else TorchEncoder(config, device)
+    return _in_use.setdefault((config, device), encoder)
 
 
 def load_tokenizer(folder: Path, most_tokens: int) -> Tokenizer:

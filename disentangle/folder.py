@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TypeVar
 
 import safetensors.torch
@@ -64,8 +65,12 @@ def files_of(config: BaseModel, module: nn.Module, lexicon: Lexicon) -> dict[str
 def write_files(folder: Path, files: dict[str, bytes]) -> None:
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        for name, content in files.items():
-            (folder / name).write_bytes(content)
+        # A full disk then leaves an earlier model as it was.
+        with TemporaryDirectory(dir=folder) as draft:
+            for name, content in files.items():
+                Path(draft, name).write_bytes(content)
+            for name in files:
+                Path(draft, name).replace(folder / name)
     except OSError as error:
         raise ModelError(f"Cannot write the model to {folder}: {error.strerror}.") from error
 

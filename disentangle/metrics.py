@@ -8,9 +8,8 @@ from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 from scipy.sparse import coo_array, csr_array
-from scipy.sparse.csgraph import connected_components
+from scipy.sparse.csgraph import connected_components, min_weight_full_bipartite_matching
 from scipy.special import expit
 
 from disentangle.messages import INTENTS, Gold, Label
@@ -66,15 +65,12 @@ class Comparison:
         return _score(100 * (weights @ gains) / (weights @ np.bincount(self._true)))
 
     def _partners(self) -> np.ndarray:
-        table = self._table
-        tangles = self._tangle_of[table.row]
-        order = np.argsort(tangles, kind="stable")
-        partners = np.full(table.shape[0], -1)
-        for cells in np.split(order, np.flatnonzero(np.diff(tangles[order])) + 1):
-            true_ids, row = np.unique(table.row[cells], return_inverse=True)
-            found_ids, column = np.unique(table.col[cells], return_inverse=True)
-            row, column = linear_sum_assignment(-coo_array((table.data[cells], (row, column))).toarray())
-            partners[true_ids[row]] = found_ids[column]
+        table, (rows, columns) = self._table, self._table.shape
+        # The matching must cover every true conversation, so each gets a spare partner.
+        spare = np.arange(rows)
+        cells = np.append(table.row, spare), np.append(table.col, columns + spare)
+        weights = csr_array((np.append(table.data + 1, np.ones(rows)), cells))
+        partners: np.ndarray = min_weight_full_bipartite_matching(weights, maximize=True)[1]
         return partners
 
     def _conversation_terms(self) -> Sums:

@@ -1,7 +1,7 @@
 """A trained model, and the folder that it is kept in."""
 
 import hashlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -50,8 +50,9 @@ class Disentangler:
         place = choose_device(device)
         return cls(network.to(place), load_encoder(config.encoder, place), lexicon, Judge.load(folder))
 
-    def save(self, folder: Path) -> None:
-        write_files(folder, self._files())
+    def save(self, folder: Path, beside: Mapping[str, bytes] = {}) -> None:
+        """`beside` has any files of the caller's own."""
+        write_files(folder, {**beside, **self._files()})
 
     @cached_property
     def version(self) -> str:
@@ -75,12 +76,10 @@ class Disentangler:
         """As `add` on each stream in turn, but those of different streams are read as a batch."""
         new: dict[tuple[Stream, str], tuple[Stream, Record]] = {}
         for stream, message in arrivals:
-            if stream.label_of(message) is None:
+            if message.id not in stream.labels:
                 new.setdefault((stream, message.id), (stream, Record(message)))
-        readings = dict(zip(new, read_together(self, list(new.values())), strict=True))
-        return [
-            stream.label_of(message) or readings[stream, message.id].label for stream, message in arrivals
-        ]
+        read_together(self, list(new.values()))
+        return [stream.labels[message.id] for stream, message in arrivals]
 
     def label(self, messages: Iterable[Message], *, live: bool = False) -> Iterator[Label]:
         """Labels for a whole channel, given in time order. Unless `live`, they also use later messages."""

@@ -3,6 +3,7 @@
 import gc
 import logging
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Lock
@@ -24,6 +25,7 @@ Runtime = Callable[[Sequence[np.ndarray]], Sequence[np.ndarray]]
 
 _GPUS = ("cuda", "mps")
 _MOST_ROWS = 256
+_GPU_TURN = Lock()
 
 
 def choose_device(name: str = "auto") -> torch.device:
@@ -35,6 +37,19 @@ def choose_device(name: str = "auto") -> torch.device:
             f'The device "{name}" was asked for, but PyTorch finds none. Choose "auto" or "cpu".'
         )
     return torch.device(name)
+
+
+def turn_on(device: torch.device) -> AbstractContextManager[object]:
+    """MPS takes one thread at a time, and a CUDA recording must not take in other work."""
+    return nullcontext() if device.type == "cpu" else _GPU_TURN
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    """MPS and CUDA's libraries say so only in words."""
+    said = str(error) if isinstance(error, RuntimeError) else ""
+    return isinstance(error, MemoryError | torch.OutOfMemoryError) or any(
+        words in said for words in ("out of memory", "ALLOC_FAILED")
+    )
 
 
 def sent(array: np.ndarray, device: torch.device) -> Tensor:
@@ -97,16 +112,13 @@ class _Recording(NamedTuple):
 class DeviceRuntime:
     """On CUDA the module's work is recorded once for each shape, and then replayed in one call."""
 
-    # A recording must not take in another runtime's work.
-    _turn = Lock()
-
     def __init__(self, module: torch.nn.Module, device: torch.device) -> None:
         self._module, self._device = module, device
         self._recordings: dict[tuple[tuple[int, ...], ...], _Recording] = {}
 
     @torch.inference_mode()
     def __call__(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
-        with self._turn:
+        with turn_on(self._device):
             parts = [
                 self._run([torch.from_numpy(array[start : start + _MOST_ROWS]) for array in arrays])
                 for start in range(0, len(arrays[0]), _MOST_ROWS)

@@ -5,6 +5,10 @@ times as long as the arithmetic. So it runs as one compiled graph.
 """
 
 import hashlib
+import shutil
+import time
+from contextlib import suppress
+from copy import deepcopy
 from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
 
@@ -22,6 +26,10 @@ from disentangle.network import Network
 from disentangle.observer import Traits
 from disentangle.reach import REACH
 from disentangle.runtimes import DeviceRuntime, OnnxRuntime, Runtime, cached
+
+# A graph follows from the code as much as from the weights.
+_CODE = hashlib.sha256(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py"))))).digest()
+_CACHED_SECONDS = 30 * 24 * 3600
 
 _Array = TypeVar("_Array", np.ndarray, Tensor)
 
@@ -89,16 +97,19 @@ def compile_step(network: Network) -> Runtime:
     def export(folder: Path) -> None:
         from disentangle.exporting import exported
 
-        graph = exported(Step(network), _example(network), varying_axis=0)
+        # Exporting swaps a module's weights for stand-ins, which another thread must never meet.
+        graph = exported(Step(deepcopy(network)), _example(network), varying_axis=0)
         (folder / "step.onnx").write_bytes(graph.SerializeToString())
+        for older in folder.parents[1].glob("*/step.onnx"):
+            with suppress(OSError):
+                if time.time() - older.stat().st_mtime > _CACHED_SECONDS:
+                    shutil.rmtree(older.parent)
 
     return OnnxRuntime(cached("the model", f"steps/{_fingerprint(network)}", export) / "step.onnx")
 
 
 def _fingerprint(network: Network) -> str:
-    """The graph follows from the code as much as from the weights."""
-    sources = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
-    parts = network.config.model_dump_json().encode(), safetensors.torch.save(network.state_dict()), *sources
+    parts = _CODE, network.config.model_dump_json().encode(), safetensors.torch.save(network.state_dict())
     return hashlib.sha256(b"".join(parts)).hexdigest()[:16]
 
 

@@ -1,6 +1,6 @@
 """Labels channels as their messages arrive."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from itertools import chain, islice, pairwise
 from typing import TYPE_CHECKING, NamedTuple
@@ -14,6 +14,7 @@ from disentangle.features import LOOKAHEAD, Features, describe
 from disentangle.messages import INTENTS, Intent, Label, Message, Record
 from disentangle.observer import Observation, Observer
 from disentangle.past import Past
+from disentangle.runtimes import turn_on
 from disentangle.step import Answer, Question
 from disentangle.window import Window
 
@@ -53,7 +54,7 @@ class Stream:
         self._observer = Observer(model.lexicon)
         self._decoder = Decoder(model.network.config.calibration)
         self._past = Past(model.network)
-        self._gone_live = False
+        self._gone_live = self._spoiled = False
 
     def __len__(self) -> int:
         """How many conversations it remembers."""
@@ -73,8 +74,10 @@ class Stream:
         """The live label of the channel's next message. One that is given again keeps its label."""
         return self._model.add_each([(self, message)])[0]
 
-    def label_of(self, message: Message) -> Label | None:
-        return self._decoder.label_of(message)
+    @property
+    def labels(self) -> Mapping[str, Label]:
+        """By message id."""
+        return self._decoder.labels
 
     def forget_distant(self) -> None:
         """Drop the labels of messages out of reach. A native reply to one then needs `recall`."""
@@ -102,6 +105,8 @@ class Stream:
         return (self._placed(record, opinions) for record in records)
 
     def _announce(self, records: Iterable[Record], *, live: bool) -> None:
+        if self._spoiled:
+            raise ValueError("An error left this stream half-way through a message. Start a new one.")
         self._gone_live = live
         for record in records:
             if record.frozen and record.label:
@@ -140,10 +145,11 @@ class Stream:
         """Move on by a block's first `count` messages; the rest are only looked ahead to."""
         network, window = self._model.network, self._past.window(observations, vectors)
         features = describe(window, observations, vectors, settled=settle)
-        output = network(features, self._past.memories(network.device))
-        decided = network.verdict(output)
-        self._past.take_block(window, count, output.memories)
-        chosen, *verdict = (each[:count].cpu().numpy() for each in decided)
+        with turn_on(network.device):
+            output = network(features, self._past.memories(network.device))
+            decided = network.verdict(output)
+            self._past.take_block(window, count, output.memories)
+            chosen, *verdict = (each[:count].cpu().numpy() for each in decided)
         return _opinions(window.ids[chosen], *verdict, vectors=vectors)
 
     def _ask(self, observation: Observation, vector: np.ndarray) -> _Asked:
@@ -154,9 +160,19 @@ class Stream:
 
 def read_together(model: "Disentangler", arrivals: Sequence[tuple[Stream, Record]]) -> list[Reading]:
     """Label live. Neighbouring arrivals from different streams go through the network as one batch."""
-    streams, spoken = [], []
     for stream, record in arrivals:
         stream._announce([record], live=True)
+    try:
+        return _read_together(model, arrivals)
+    except BaseException:
+        for stream, _ in arrivals:
+            stream._spoiled = True
+        raise
+
+
+def _read_together(model: "Disentangler", arrivals: Sequence[tuple[Stream, Record]]) -> list[Reading]:
+    streams, spoken = [], []
+    for stream, record in arrivals:
         for seen in stream._observed([record]):
             streams.append(stream)
             spoken.append(seen)

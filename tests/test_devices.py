@@ -1,13 +1,13 @@
 """The forms that the model runs in must agree. Those for a GPU are checked wherever there is one."""
 
+from concurrent.futures.process import BrokenProcessPool
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 
-from disentangle import Disentangler, ModelError
-from disentangle.bulk import crew
+from disentangle import Disentangler, ModelError, bulk
 from disentangle.encoder import TorchEncoder
 from disentangle.messages import Record
 from disentangle.reach import REACH
@@ -73,8 +73,22 @@ def test_the_int8_encoder_agrees_with_the_transformer_and_neither_heeds_its_batc
 def test_several_processes_give_the_labels_of_one(model, sample, monkeypatch):
     monkeypatch.setattr("disentangle.bulk._MESSAGES_A_TASK", 40)
     channels = [[event.message for event in sample[start : start + 30]] for start in range(0, 150, 30)]
-    with crew(model, 2) as started:
+    with bulk.crew(model, 2) as started:
         assert list(started.label(channels)) == [label for each in channels for label in model.label(each)]
+
+
+def test_one_process_finishes_what_a_crew_could_not(model, sample, monkeypatch):
+    channels = [[event.message for event in sample[start : start + 10]] for start in (0, 10, 20)]
+
+    def dying(self, channels, live):
+        yield from model.label(channels[0])
+        raise BrokenProcessPool
+
+    monkeypatch.setattr(bulk, "processes_for", lambda model, channels: 2)
+    monkeypatch.setattr(bulk.Crew, "label", dying)
+    assert list(bulk.label_channels(model, channels)) == [
+        label for each in channels for label in model.label(each)
+    ]
 
 
 @pytest.mark.parametrize(("present", "expected"), [("cuda mps", "cuda"), ("mps", "mps"), ("", "cpu")])

@@ -1,15 +1,17 @@
 import asyncio
 from dataclasses import replace
 from datetime import timedelta
+from types import SimpleNamespace
 
 import pytest
 import torch
 from sqlalchemy import select
 
 from bot import metrics, models
-from bot.events import Deleted
+from bot.events import Deleted, Posted
 from bot.labelling import agenda, reader
 from bot.labelling.reader import CONTEXT, UNFROZEN
+from bot.labelling.streams import OpenStreams
 from bot.store import tables
 from disentangle import stream
 from disentangle.stream import Stream
@@ -61,6 +63,34 @@ async def test_each_message_is_encoded_once_across_arrivals_restarts_and_settlin
     assert groups(labels) == groups(model.label(event.message for event in sample))
     with database.reading() as connection:
         assert set(connection.scalars(select(tables.labels.c.model))) == {model.version}
+
+
+@on_both
+async def test_busy_channels_are_labelled_in_one_batch_as_each_would_be_alone(
+    database, new_labeller, model, sample, reads
+):
+    chats = {CHANNEL._replace(id=f"C{n}"): [e.message for e in sample[20 * n :][:4]] for n in range(3)}
+    labeller = new_labeller()
+    for turns in (slice(1), slice(1, 4)):
+        await store(
+            database, *(Posted(key, message) for key, chat in chats.items() for message in chat[turns])
+        )
+        while await labeller.step():
+            pass
+    assert reads == [1, 1, 1, 9]
+    alone = [label for chat in chats.values() for label in model.label(chat, live=True)]
+    assert groups(await stored_labels(database)) == groups(alone)
+
+
+def test_idle_streams_give_way_and_busy_ones_do_not(monkeypatch):
+    now, opened = 0, OpenStreams()
+    monkeypatch.setattr("bot.labelling.streams.time", SimpleNamespace(monotonic=lambda: now))
+    for channel in range(1000):
+        opened.put(channel, "a stream")
+    for seconds, kept in [(59, 1000), (61, 150), (901, 0)]:
+        now = seconds
+        opened.close_idle()
+        assert [each for each in range(1000) if each in opened] == list(range(1000 - kept, 1000))
 
 
 async def test_a_new_message_never_reruns_a_long_channel(database, new_labeller, sample, reads):
@@ -188,12 +218,15 @@ async def test_a_broken_model_gets_no_message_set_aside(database, new_labeller, 
 
 
 @on_both
-async def test_a_gpu_that_runs_out_of_memory_is_left_for_the_cpu(database, new_labeller, model, monkeypatch):
+@pytest.mark.parametrize("error", [torch.OutOfMemoryError(), RuntimeError("MPS backend out of memory")])
+async def test_a_gpu_that_runs_out_of_memory_is_left_for_the_cpu(
+    database, new_labeller, model, monkeypatch, error
+):
     class FullGpu:
         device, encoder, version = torch.device("cuda"), model.encoder, model.version
 
         def stream(self):
-            raise torch.OutOfMemoryError
+            raise error
 
     monkeypatch.setattr(models, "load_model", lambda chosen: model if chosen.device == "cpu" else FullGpu())
     await store(database, posted(1))

@@ -118,6 +118,15 @@ def test_channels_read_together_get_the_labels_that_each_would_alone(model, chat
     assert again == labels[1]
 
 
+def test_a_stream_that_an_error_interrupted_refuses_to_go_on(model, monkeypatch):
+    channel = model.stream()
+    with monkeypatch.context() as broken, pytest.raises(ZeroDivisionError):
+        broken.setattr(model.encoder, "start", lambda texts: 1 / 0)
+        channel.add(said(1))
+    with pytest.raises(ValueError, match="Start a new one"):
+        channel.add(said(2))
+
+
 def test_a_fork_leaves_its_stream_as_it_was(model, chat):
     channel = model.stream()
     labels = [channel.add(message) for message in chat[:40]]

@@ -187,7 +187,7 @@ def test_a_slice_ends_at_fifty_messages_or_fourteen_conversations():
 def tiny_corpus(text):
     conversations = torch.tensor([0, 0, 1, 1, 0, 2, 1, 2, 2, 0])
     inputs = Inputs(text, torch.arange(10) % 4, torch.full((10, 1), -1), 60 * torch.arange(10))
-    return Lessons([Labelled(inputs, conversations, torch.arange(10) % 6)], 0, CPU)
+    return Lessons([[Labelled(inputs, conversations, torch.arange(10) % 6)]], 0, CPU)
 
 
 @pytest.mark.parametrize("without", [(), ("intent",), ("u2u",), ("u2t",)])

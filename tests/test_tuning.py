@@ -10,7 +10,7 @@ import torch
 from sqlalchemy import select
 
 from bot import doctor, models
-from bot.events import ChannelKey, Deleted, Posted
+from bot.events import ChannelKey, Deleted, GuessedKey, Posted
 from bot.files.channels import channels_in
 from bot.files.chat_lines import chat_line
 from bot.labelling.worker import Labeller
@@ -67,17 +67,17 @@ def tuned(model, tmp_path):
     def write(workspace=CHANNEL.workspace):
         changed = Disentangler.load(SHIPPED, "cpu")
         changed.lexicon.rarities[0] = 1.0
-        changed.save(folder := tmp_path / "tuned")
         until = START + timedelta(minutes=2.5)
-        Provenance(
+        made = Provenance(
             base=model.version, workspace=workspace, read_at=datetime.now(UTC), learned_until=until
-        ).write(folder)
+        )
+        changed.save(folder := tmp_path / "tuned", made.files())
         return folder
 
     return write
 
 
-def test_tuning_learns_a_habit_and_its_report_can_be_had_again(unbraid, model, monkeypatch):
+def test_tuning_learns_a_habit_and_its_report_can_be_had_again(unbraid, model, sample, monkeypatch):
     monkeypatch.setattr("disentangle.training.tuning._MESSAGES_A_STEP", 12)
     file = written(community())
     report = unbraid("adapt", file, "--out", "tuned")
@@ -88,6 +88,11 @@ def test_tuning_learns_a_habit_and_its_report_can_be_had_again(unbraid, model, m
     assert {path.suffix for path in Path("tuned").iterdir()} == {".json", ".safetensors"}
     assert Provenance.read(Path("tuned")).base == model.version != Disentangler.load("tuned").version
     assert rows(unbraid("evaluate", "--native", file, "--model", "tuned")) == rows(report)
+    monkeypatch.setenv("UNBRAID_MODEL_WORKSPACES", '{"T0FAKE": "tuned"}')
+    assert rows(unbraid("evaluate", "--native", file)) == rows(report)
+    loose = [event.message for event in sample]
+    pairs = zip(model.label(loose), Disentangler.load("tuned").label(loose), strict=True)
+    assert sum(old.intent is new.intent for old, new in pairs) > 0.85 * len(loose)
 
 
 def test_no_gain_is_said_plainly_and_the_store_can_be_the_source(unbraid):
@@ -106,8 +111,31 @@ def test_too_little_is_refused_but_can_be_measured(unbraid):
     assert "no native threads" in unbraid("evaluate", "--native", written([posted(1)]), succeeds=False)
 
 
-def test_a_folder_with_other_things_is_never_overwritten(unbraid):
-    assert "new folder" in unbraid("adapt", written(community()), "--out", ".", succeeds=False)
+def test_a_folder_with_other_things_is_never_overwritten(unbraid, tuned):
+    for folder in (".", tuned("T0OTHER")):
+        assert "new folder" in unbraid("adapt", written(community()), "--out", folder, succeeds=False)
+
+
+async def test_an_export_is_tuned_for_the_workspace_that_it_seems_to_be_from(database):
+    found = channels_in(replace(event, channel=GuessedKey(*CHANNEL)) for event in community(2))
+    assert (await database.read(from_file, found, None)).workspace == "T0FAKE"
+    assert (await database.read(from_file, found, "E0GRID")).workspace == "E0GRID"
+
+
+def test_a_thread_without_its_first_message_is_unlabelled():
+    assert homes(flattened([said(2, thread="1"), said(3, thread="1")])) == {"2": None, "3": None}
+
+
+def test_corrections_are_always_learned_from_and_never_scored():
+    chat = [flattened([said(1), said(2), said(3, thread="2"), said(4)], {"1": "joined", "4": "joined"})]
+    assert homes(*before(chat, said(2).time)) == {"1": "joined", "4": "joined"}
+    assert homes(*begun_since(chat, START)) == {"1": None, "2": "thread 2", "3": "thread 2", "4": None}
+
+
+def test_it_cannot_be_tried_on_another_workspaces_file(unbraid, tuned):
+    file, folder = written(community(1)), tuned("T0OTHER")
+    for command in (["label"], ["digest"], ["evaluate", "--native"]):
+        assert "cannot serve T0FAKE" in unbraid(*command, file, "--model", folder, succeeds=False)
 
 
 def test_threads_are_hidden_and_loose_messages_stay_unlabelled():

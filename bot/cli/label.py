@@ -22,5 +22,5 @@ def label(file: Path, live: bool, wanted: tuple[str, ...]) -> None:
 
     chosen = settings()
     channels = channels_in(read_events(file, wanted, chosen.digest.timezone))
-    for entry in labelled(channels, load_models(chosen.model), live=live):
+    for entry in labelled(channels, load_models(chosen.model, channels), live=live):
         print(label_line(entry.event, entry.label))

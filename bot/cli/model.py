@@ -7,6 +7,9 @@ import click
 from bot.cli.options import FILE, channel_option, config_option, model_option, settings
 from disentangle.recipes import OURS, PARTS, check_parts, load_paper, train_into
 
+_workspace_option = click.option(
+    "--workspace", metavar="ID", help="Whose messages to use. Needed only if there are several."
+)
 _out_option = click.option(
     "--out",
     type=click.Path(file_okay=False, path_type=Path),
@@ -78,7 +81,7 @@ def train(
 @click.command()
 @click.argument("file", type=FILE, required=False)
 @_out_option
-@click.option("--workspace", metavar="ID", help="Whose messages to use. Needed only if there are several.")
+@_workspace_option
 @channel_option
 @click.option("--steps", type=click.IntRange(1), help="At most this many. Fewer are quicker.")
 @model_option
@@ -101,17 +104,20 @@ def adapt(
 @click.option(
     "--slices", is_flag=True, help="Score slices of about 50 messages one by one, as the papers do."
 )
+@_workspace_option
 @channel_option
 @model_option
 @config_option
-def evaluate(file: Path, live: bool, native: bool, slices: bool, wanted: tuple[str, ...]) -> None:
+def evaluate(
+    file: Path, live: bool, native: bool, slices: bool, workspace: str | None, wanted: tuple[str, ...]
+) -> None:
     """Score a model on a labelled corpus, or on the native threads of any chat."""
-    if (native and slices) or (wanted and not native):
-        raise click.UsageError("--channel goes with --native, and --slices does not.")
+    if (native and slices) or ((wanted or workspace) and not native):
+        raise click.UsageError("--channel and --workspace go with --native, and --slices does not.")
     if native:
         from bot.tuning.adapting import evaluate_native
 
-        click.echo(evaluate_native(settings(), file, wanted, live=live))
+        click.echo(evaluate_native(settings(), file, workspace, wanted, live=live))
         return
     from bot.files.corpora import read_corpus
     from bot.models import load_model

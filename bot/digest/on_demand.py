@@ -33,7 +33,7 @@ async def of_file(
     settings: Settings, file: Path, wanted: Sequence[str], since: datetime | None
 ) -> list[Digest]:
     channels = channels_in(read_events(file, wanted, settings.digest.timezone))
-    models, now, digests = load_models(settings.model), datetime.now(UTC), []
+    models, now, digests = load_models(settings.model, channels), datetime.now(UTC), []
     for key, entries in groupby(labelled(channels, models), lambda entry: entry.event.channel):
         events = channels[key]
         names = {user: name for event in events for user, name in event.mentioned}

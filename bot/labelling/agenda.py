@@ -1,7 +1,7 @@
 """Which channel is settled next."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 from bot.labelling.reader import UNFROZEN
 from bot.store.directory import Channel
@@ -32,18 +32,15 @@ class Agenda:
         }
         self._surveyed_at = now
 
-    def plan(self, unlabelled: Mapping[Channel, int], is_ours: Callable[[Channel], bool]) -> bool:
-        """False if there is nothing to settle. Tidying waits until no message lacks a label."""
+    def plan(self, unlabelled: Mapping[Channel, int]) -> None:
         # Whoever has waited longest for a turn is next, so that a flood cannot starve the rest.
         due = {channel.id: channel for channel in sorted(unlabelled, key=unlabelled.__getitem__)}
         self._waiting = {each: due[each] for each in self._waiting if each in due} | due
-        if not due and (untidy := next(filter(is_ours, self._to_tidy.values()), None)):
-            self._waiting = {untidy.id: untidy}
-        return bool(self._waiting)
 
     def pop(self) -> Channel | None:
-        if not self._waiting:
+        """Those with messages that lack a label come before those that only need tidying."""
+        if not (queue := self._waiting or self._to_tidy):
             return None
-        channel = self._waiting.pop(next(iter(self._waiting)))
+        channel = queue.pop(next(iter(queue)))
         self._to_tidy.pop(channel.id, None)
         return channel

@@ -8,7 +8,6 @@ import logging
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, NamedTuple
@@ -80,9 +79,12 @@ class Reader:
                     by_model[self.models.of(channel.key)].append(arrivals)
         done: list[_Work] = []
         for model, group in by_model.items():
-            # Settling will meet the same failure, and find its cause.
-            with suppress(Exception):
+            try:
                 done += _labelled_together(model, group)
+            except Exception as error:
+                if is_out_of_memory(error):
+                    raise
+                log_failure(log, "Could not label on arrival; will settle those channels instead", error)
         return self._save(done)
 
     def settle(self, channel: Channel) -> Progress:
@@ -194,9 +196,9 @@ def _context(shelf: Shelf, frozen: Checkpoint | None, first: Place) -> tuple[Che
 
 
 def is_out_of_memory(error: Exception) -> bool:
-    import torch
+    from disentangle import runtimes
 
-    return isinstance(error, MemoryError | torch.OutOfMemoryError)
+    return runtimes.is_out_of_memory(error)
 
 
 def _labelled_together(model: "Disentangler", group: Sequence[_Arrivals]) -> list[_Work]:

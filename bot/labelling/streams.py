@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 # Opening a stream costs as much as fifty messages, so a busy one is worth its memory.
 _BUSY_SECONDS, _MOST_BUSY = 60, 2048
-_IDLE_SECONDS, _MOST_IDLE = 900, 100
+_IDLE_SECONDS, _MOST_IDLE = 900, 150
 
 
 class Checkpoint(NamedTuple):

@@ -43,8 +43,9 @@ class Labeller:
 
     async def run(self) -> None:
         """Label for ever. It also polls, since other processes may write to the store."""
-        await asyncio.to_thread((await self._current_reader()).warm_up)
+        reader = await self._current_reader()
         try:
+            await asyncio.to_thread(self._warm_up, reader)
             while True:
                 self._arrival.clear()
                 try:
@@ -96,6 +97,15 @@ class Labeller:
             self._reader = Reader(self._database, models)
         return self._reader
 
+    def _warm_up(self, reader: Reader) -> None:
+        """If it fails, settling still labels every message."""
+        with self._turn:
+            try:
+                reader.warm_up()
+            except Exception as error:
+                if not self._left_the_gpu(reader, error):
+                    log_failure(log, "Could not prepare the model for live labels", error)
+
     def _round(self, reader: Reader) -> bool:
         """Live labels come first, and what takes long is done a little at a time."""
         with self._turn:
@@ -111,11 +121,14 @@ class Labeller:
             for start in range(0, len(few), _SAVED_TOGETHER):
                 for channel in reader.label_live(few[start : start + _SAVED_TOGETHER]):
                     del ours[channel]
-            worked = self._agenda.plan(ours, self._is_ours) or bool(few)
+            self._agenda.plan(ours)
             # Live labels that took long must not leave the other channels a smaller share.
             deadline = 2 * time.monotonic() - now + _SLICE_SECONDS
+            worked = bool(few)
             while time.monotonic() < deadline and (due := self._agenda.pop()):
-                self._settle(reader, due)
+                if self._is_ours(due):
+                    self._settle(reader, due)
+                    worked = True
         return worked
 
     def _is_ours(self, channel: Channel) -> bool:

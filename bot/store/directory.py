@@ -145,6 +145,14 @@ def workspaces_in(connection: Connection, platform: str, channel: str) -> list[s
     return list(connection.scalars(joined.filter_by(standing=Standing.JOINED)))
 
 
+def home_of(connection: Connection, guessed: ChannelKey) -> ChannelKey:
+    """An export can only guess its workspace, so it merges with the channel that the bot reads."""
+    connected = workspaces_in(connection, guessed.platform, guessed.id)
+    return ChannelKey(
+        guessed.platform, connected[0] if len(connected) == 1 else guessed.workspace, guessed.id
+    )
+
+
 def channels_to_tend(connection: Connection, platform: str, workspace: str) -> list[Channel]:
     """Those with a notice to post, or with facts to look up."""
     unchecked = channels.c.standing.in_(READABLE) & channels.c.members_checked_at.is_(None)

@@ -1,19 +1,20 @@
 """Gathers one workspace's messages to tune on, from a file or the store."""
 
-from collections.abc import Iterable, Sequence
+from collections import ChainMap
+from collections.abc import Sequence
 from heapq import nlargest
 from typing import NamedTuple
 
 from sqlalchemy import Connection
 
 from bot.errors import UnbraidError
-from bot.events import FILE_PLATFORM, ChannelKey, GuessedKey
+from bot.events import ChannelKey, stated_workspace
 from bot.files.channels import Channels
 from bot.store.corrections import corrected_keys
-from bot.store.directory import among, channels_where
+from bot.store.directory import Audience, among, channels_where, home_of
 from bot.store.history import deleted_ids, everything
 from bot.store.people import everyone_opted_out, may_keep
-from disentangle.messages import Example, Message
+from disentangle.messages import Example
 from disentangle.training.native import flattened
 
 MOST_MESSAGES = 100_000
@@ -32,38 +33,39 @@ def from_store(connection: Connection, workspace: str | None, wanted: Sequence[s
     name = _chosen({each.key.workspace_name for each in stored}, workspace)
     opted_out, channels = everyone_opted_out(connection), list[list[Example]]()
     for channel in among([each for each in stored if each.key.workspace_name == name], wanted):
-        messages = (event.message for event, _ in everything(connection, channel))
-        usable = [each for each in messages if may_keep(opted_out, each.user, each.time)]
-        channels = _newest([*channels, flattened(usable, corrected_keys(connection, channel))])
-    return Material(name, channels)
+        if wanted or channel.audience != Audience.PRIVATE:
+            messages = (event.message for event, _ in everything(connection, channel))
+            usable = [each for each in messages if may_keep(opted_out, each.user, each.time)]
+            channels.append(flattened(usable, corrected_keys(connection, channel)))
+            if sum(map(len, channels)) > 2 * MOST_MESSAGES:
+                channels = _newest(channels)
+    return Material(name, _newest(channels))
 
 
 def from_file(connection: Connection, found: Channels, workspace: str | None) -> Material:
-    """An export can be older than the store, so what that has erased since is left out too."""
+    """An export can be older than the store, so it gets the erasures and corrections made since."""
     if stated := {name for key in found if (name := stated_workspace(key))}:
         workspace = _chosen(stated, workspace)
+    guesses = (home_of(connection, key).workspace for key in found)
+    workspace = workspace or next(filter(None, guesses), None)
     opted_out, stored = everyone_opted_out(connection), channels_where(connection)
 
-    def usable(key: ChannelKey, messages: Iterable[Message]) -> list[Message]:
+    def examples(key: ChannelKey) -> list[Example]:
         twins = [each for each in stored if each.key.id == key.id and each.key.platform == key.platform]
         deleted = {gone for twin in twins for gone in deleted_ids(connection, twin)}
         forgotten = [twin.forgotten_at for twin in twins if twin.forgotten_at]
-        return [
+        usable = [
             each
-            for each in messages
+            for each in (event.message for event in found[key])
             if may_keep(opted_out, each.user, each.time)
             and each.id not in deleted
             and all(each.time > time for time in forgotten)
         ]
+        return flattened(usable, ChainMap(*(corrected_keys(connection, twin) for twin in twins)))
 
-    ours = (key for key in found if stated_workspace(key) in (None, workspace))
     return Material(
-        workspace, _newest([flattened(usable(key, (e.message for e in found[key]))) for key in ours])
+        workspace, _newest([examples(key) for key in found if stated_workspace(key) in (None, workspace)])
     )
-
-
-def stated_workspace(key: ChannelKey) -> str | None:
-    return None if isinstance(key, GuessedKey) or key.workspace_name == FILE_PLATFORM else key.workspace_name
 
 
 def _chosen(names: set[str], asked: str | None) -> str:

@@ -35,13 +35,13 @@ class Provenance(BaseModel):
         except ValidationError as error:
             raise UnbraidError(f"{folder / FILE} is damaged, or from a newer release.") from error
 
-    def write(self, folder: Path) -> None:
-        (folder / FILE).write_text(self.model_dump_json(indent=2) + "\n", "utf-8")
+    def files(self) -> dict[str, bytes]:
+        return {FILE: self.model_dump_json(indent=2).encode() + b"\n"}
 
     def setting(self, folder: Path) -> str:
         """The lines of the settings file that put it to work."""
         key, value = (
             json.dumps(each, ensure_ascii=False)
-            for each in (self.workspace or "WORKSPACE", str(folder.resolve()))
+            for each in (self.workspace or "the workspace's id", str(folder.resolve()))
         )
         return f"[model.workspaces]\n{key} = {value}"

@@ -55,15 +55,18 @@ class Labelled(NamedTuple):
 
 
 class Lessons:
-    """Slices to learn from, which start anywhere, and the last tenth of the corpus to check on."""
+    """Slices to learn from, which start anywhere, and the last tenth of each corpus to check on."""
 
-    def __init__(self, channels: Sequence[Labelled], seed: int, device: torch.device) -> None:
+    def __init__(self, corpora: Sequence[Sequence[Labelled]], seed: int, device: torch.device) -> None:
         self.device, self._random = device, Random(seed)
-        slices = [
-            (n, rows) for n, each in enumerate(channels) for rows in bounds(each.conversations.tolist())
-        ]
-        held = slices[len(slices) - min(int(len(slices) * _HELD_OUT), _MOST_HELD_OUT) :]
-        # A corpus too small to spare a slice is checked on what it teaches.
+        channels, slices, held = list[Labelled](), list[tuple[int, slice]](), list[tuple[int, slice]]()
+        for corpus in corpora:
+            numbered_channels = enumerate(corpus, len(channels))
+            own = [(n, rows) for n, each in numbered_channels for rows in bounds(each.conversations.tolist())]
+            held += own[len(own) - min(int(len(own) * _HELD_OUT), _MOST_HELD_OUT) :]
+            channels += corpus
+            slices += own
+        # Corpora too small to spare a slice are checked on what they teach.
         self.checks = [Labelled.stacked([channels[n].part(rows)], device) for n, rows in held or slices]
         ends = {number: rows.start for number, rows in reversed(held)}
         self._by_length: defaultdict[int, list[tuple[Labelled, int]]] = defaultdict(list)
@@ -104,14 +107,18 @@ def train_paper(
     muidial = recipe == "muidial"
     words, encoder = (EncoderConfig(), encoder or BERT) if muidial else (encoder or EncoderConfig(), None)
     describe = Describer(words, encoder, lexicon, place)
-    spoken = [examples for channel in channels if (examples := [each for each in channel if each.gold])]
     described = [
-        _labelled(each, describe) for each in tqdm(spoken, "Encoding", unit=" channels", disable=None)
+        [
+            _labelled(examples, describe)
+            for channel in tqdm(corpus.channels, "Encoding", unit=" channels", disable=None)
+            if (examples := [each for each in channel if each.gold])
+        ]
+        for corpus in corpora
     ]
     vocabulary, word_width = describe.word_vectors.shape
     config = PaperConfig.model_validate(
         {"recipe": recipe, "without": without, "words": words, "encoder": encoder, "vocabulary": vocabulary}
-        | {"text_width": described[0].inputs.text.shape[1] if muidial else word_width}
+        | {"text_width": described[0][0].inputs.text.shape[1] if muidial else word_width}
         | {"hidden": 256 if muidial else 300}
     )
     torch.manual_seed(seed)

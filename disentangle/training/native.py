@@ -9,16 +9,18 @@ from disentangle.messages import Example, Gold, Message
 Channels = Sequence[Sequence[Example]]
 
 _CONTEXT = 512
+_THREAD = "thread "
 
 
 def flattened(messages: Sequence[Message], corrected: Mapping[str, str] = {}) -> list[Example]:
     """`corrected` has the conversation of each message that people have placed. The rest are unlabelled."""
-    threads = {message.thread for message in messages if message.replies_in_thread}
+    # Without its first message, a thread would teach that a reply starts a conversation.
+    threads = {each.thread for each in messages if each.replies_in_thread} & {each.id for each in messages}
     examples = []
     for message in messages:
         thread = message.thread or message.id
         home = corrected.get(message.id, corrected.get(thread)) or (
-            f"thread {thread}" if thread in threads else None
+            _THREAD + thread if thread in threads else None
         )
         known = Gold(home) if home and not message.system else None
         hidden = replace(message, thread=None, reply_to=None if thread in threads else message.reply_to)
@@ -27,7 +29,7 @@ def flattened(messages: Sequence[Message], corrected: Mapping[str, str] = {}) ->
 
 
 def beginnings(channels: Channels) -> list[datetime]:
-    """When each known conversation began, in order."""
+    """When each thread began, in order."""
     return sorted(time for channel in channels for time in _beginnings(channel).values())
 
 
@@ -36,13 +38,16 @@ def known_messages(channels: Channels) -> int:
 
 
 def before(channels: Channels, cut: datetime) -> list[list[Example]]:
-    """Channels that have nothing to teach by then are left out."""
-    earlier = ([example for example in channel if example.message.time < cut] for channel in channels)
+    """Corrections are few and mostly recent, so all of them stay. Channels with nothing to teach go."""
+    earlier = (
+        [each for each in channel if each.message.time < cut or (each.gold and not _is_thread(each.gold))]
+        for channel in channels
+    )
     return [channel for channel in earlier if known_messages([channel])]
 
 
 def begun_since(channels: Channels, cut: datetime) -> list[list[Example]]:
-    """Only conversations that began at `cut` or later keep their labels, with some context before them."""
+    """Only threads that began at `cut` or later keep their labels, with some context before them."""
     later = []
     for channel in channels:
         new = {home for home, time in _beginnings(channel).items() if time >= cut}
@@ -57,4 +62,13 @@ def begun_since(channels: Channels, cut: datetime) -> list[list[Example]]:
 
 
 def _beginnings(channel: Sequence[Example]) -> dict[str, datetime]:
-    return {each.gold.conversation: each.message.time for each in reversed(channel) if each.gold}
+    return {
+        each.gold.conversation: each.message.time
+        for each in reversed(channel)
+        if each.gold and _is_thread(each.gold)
+    }
+
+
+def _is_thread(gold: Gold) -> bool:
+    """A corrected conversation is mostly the model's own work, so it cannot judge a model."""
+    return gold.conversation.startswith(_THREAD)
