@@ -8,8 +8,8 @@ RUN pip install --no-cache-dir /source && useradd --create-home unbraid
 
 USER unbraid
 WORKDIR /home/unbraid
-# Fetches and prepares the text encoder, so that a container starts without huggingface.co.
-RUN unbraid demo > /dev/null && mkdir -p .local/share/unbraid
+# Fetches the text encoder and compiles the model, so that a container starts at once and without huggingface.co.
+RUN python -c "from disentangle import Disentangler; Disentangler.load().step" && mkdir -p .local/share/unbraid
 VOLUME /home/unbraid/.local/share/unbraid
 
 ENV UNBRAID_HOST=0.0.0.0

@@ -7,6 +7,8 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+UNBRAID = Path(sys.executable).with_name("unbraid")
+
 # Linux starts a child's peak memory at its parent's, so a small process of its own does the measuring.
 _METER = """
 import resource, subprocess, sys
@@ -24,12 +26,15 @@ class Cost(NamedTuple):
         return f"{self.seconds:7.2f} s {self.megabytes:5} MB"
 
 
-def run(folder: str, *arguments: str | Path) -> Cost:
+def environment(folder: str) -> dict[str, str]:
     """On the CPU, with a store in that folder."""
-    settings = {"UNBRAID_DATABASE_URL": f"sqlite:///{folder}/db", "UNBRAID_MODEL_DEVICE": "cpu"}
-    line = [sys.executable, "-S", "-c", _METER, Path(sys.executable).with_name("unbraid"), *arguments]
+    return os.environ | {"UNBRAID_DATABASE_URL": f"sqlite:///{folder}/db", "UNBRAID_MODEL_DEVICE": "cpu"}
+
+
+def run(folder: str, *arguments: str | Path) -> Cost:
+    line = [sys.executable, "-S", "-c", _METER, UNBRAID, *arguments]
     start = time.perf_counter()
-    done = subprocess.run(line, env=os.environ | settings, capture_output=True, text=True)
+    done = subprocess.run(line, env=environment(folder), capture_output=True, text=True)
     if done.returncode:
         sys.exit(done.stderr)
     return Cost(time.perf_counter() - start, int(done.stdout) // 1_000_000)

@@ -22,6 +22,7 @@ import psutil
 from prometheus_client.parser import text_string_to_metric_families
 from sqlalchemy import func, select
 
+from benchmarks.commands import UNBRAID
 from benchmarks.filled_store import fill, read_once
 from bot.events import ChannelKey
 from bot.files.sources import read_events
@@ -47,9 +48,8 @@ class Bot:
         }
 
     async def start(self) -> None:
-        command = Path(sys.executable).with_name("unbraid")
         self.process = await asyncio.create_subprocess_exec(
-            command, "run", *self._arguments, env=self._environment
+            UNBRAID, "run", *self._arguments, env=self._environment
         )
         while await self.get("healthz") != "ok":
             await asyncio.sleep(0.2)

@@ -57,9 +57,8 @@ def main(file: str, messages: str = "20000") -> None:
                 costs.append(run(folder, "digest", path))
                 print(f"{name:10} {size:9,} messages {costs[-1]}", flush=True)
             imported = sizes[1] / run(folder, "import", path).seconds
-            print(
-                f"{name:10} took {costs[1].seconds / costs[0].seconds:.1f} times as long. Import: {imported:,.0f}/s"
-            )
+            ratio = costs[1].seconds / costs[0].seconds
+            print(f"{name:10} took {ratio:.1f} times as long. Importing the larger: {imported:,.0f}/s")
 
 
 if __name__ == "__main__":

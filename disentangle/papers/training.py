@@ -29,10 +29,10 @@ from disentangle.training.losses import intent_indexes
 
 log = logging.getLogger(__name__)
 
-_STEPS = {"muidial": 3000, "transition": 800}
+_STEPS = {"muidial": 1200, "transition": 400}
 _BATCH = 16
 _LEARNING_RATE = 5e-4
-_CHECKS = 12
+_CHECKS = 6
 _HELD_OUT, _MOST_HELD_OUT = 0.1, 100
 _CUT_OFFS = [step / 20 for step in range(1, 16)]
 _SAMPLED = 0.05

@@ -79,6 +79,7 @@ class Transition(nn.Module):
         self.new_session = nn.Linear(2 * hidden, hidden, bias=False)
         for parameter in self.parameters():
             nn.init.normal_(parameter, std=0.1)
+        self.words.requires_grad_(False)
 
     def forward(self, pieces: Tensor, history: History) -> Tensor:
         """Log-chances of each action, with every earlier decision given."""

@@ -23,21 +23,8 @@ def excerpt(channel: Sequence[Item], recipe: Recipe, random: Random) -> list[Ite
     else:
         items = _cut(channel, length, random)
         if random.random() < recipe.interleaved:
-            items = _interleaved(items, random)
+            items = interleaved(items, random)
     return _threaded(items, random) if random.random() < recipe.threaded else items
-
-
-def loosened(items: list[Item], random: Random) -> list[Item]:
-    """Threads recast as unlabelled loose talk: one after another, in shorter messages that come sooner."""
-    time, pace, moved = items[0].message.time, _log_uniform(15, 150, random), []
-    for conversation in _conversations(items).values():
-        time += timedelta(seconds=_log_uniform(30, 50_000, random))
-        for item in conversation:
-            time += timedelta(seconds=pace * random.lognormvariate(0, 1.7))
-            text = item.message.text[: int(_log_uniform(12, 400, random))]
-            moved.append(item._replace(message=replace(item.message, time=time, text=text)))
-    moved = _interleaved(moved, random) if random.random() < 0.3 else moved
-    return [item._replace(gold=None, opens_conversation=False) for item in moved or items]
 
 
 def _is_busy(channel: Sequence[Item]) -> bool:
@@ -56,11 +43,11 @@ def _cut(items: Sequence[Item], length: int, random: Random) -> list[Item]:
 def _slowed(channel: Sequence[Item], random: Random) -> list[Item]:
     """A crowded IRC log made to look like Slack: fewer conversations, fewer mentions, more time."""
     kept, unaddressed, stretch = (
-        _log_uniform(0.15, 1, random),
+        log_uniform(0.15, 1, random),
         random.uniform(0, 0.9),
-        _log_uniform(1, 15, random),
+        log_uniform(1, 15, random),
     )
-    conversations = _conversations(channel)
+    conversations = conversations_in(channel)
     chosen = {name for name in conversations if random.random() < kept} or set(conversations)
     items = [
         item for item in channel if item.gold and item.gold.conversation in chosen and not item.message.system
@@ -80,16 +67,16 @@ def _slowed(channel: Sequence[Item], random: Random) -> list[Item]:
     ]
 
 
-def _interleaved(items: list[Item], random: Random) -> list[Item]:
+def interleaved(items: list[Item], random: Random) -> list[Item]:
     """A quiet channel made busier: some conversations start while the one before is still going."""
-    conversations = list(_conversations(items).values())
+    conversations = list(conversations_in(items).values())
     if not conversations:
         return items
     share, placed = random.uniform(0.15, 0.8), conversations[0]
     moved = list(placed)
     for earlier, later in pairwise(conversations):
         if random.random() < share:
-            start = random.choice(placed).message.time + timedelta(seconds=_log_uniform(5, 180, random))
+            start = random.choice(placed).message.time + timedelta(seconds=log_uniform(5, 180, random))
         else:
             start = placed[0].message.time + (later[0].message.time - earlier[0].message.time)
         placed = _shifted(later, start)
@@ -108,7 +95,7 @@ def _threaded(items: list[Item], random: Random) -> list[Item]:
     """Some conversations moved into native threads, mostly whole."""
     share = random.uniform(0.1, 0.6)
     roots: dict[str, str] = {}
-    for conversation in _conversations(items).values():
+    for conversation in conversations_in(items).values():
         spoken = [item.message.id for item in conversation if not item.message.system]
         if len(spoken) > 1 and random.random() < share:
             root, *replies = spoken[random.random() < 0.1 :]
@@ -122,7 +109,7 @@ def _threaded(items: list[Item], random: Random) -> list[Item]:
     ]
 
 
-def _conversations(items: Sequence[Item]) -> dict[str, list[Item]]:
+def conversations_in(items: Sequence[Item]) -> dict[str, list[Item]]:
     conversations = defaultdict(list)
     for item in items:
         if item.gold:
@@ -130,5 +117,5 @@ def _conversations(items: Sequence[Item]) -> dict[str, list[Item]]:
     return conversations
 
 
-def _log_uniform(low: float, high: float, random: Random) -> float:
+def log_uniform(low: float, high: float, random: Random) -> float:
     return math.exp(random.uniform(math.log(low), math.log(high)))

@@ -15,12 +15,12 @@ from disentangle.lexicon import Lexicon
 from disentangle.messages import Example
 from disentangle.model import Disentangler
 from disentangle.network import Network
-from disentangle.training.augment import loosened
 from disentangle.training.corpus import Item, encode_all
 from disentangle.training.loop import described, excerpts, optimised, output_of
 from disentangle.training.losses import Targets, drift, total_loss
 from disentangle.training.native import known_messages
 from disentangle.training.recipe import Recipe
+from disentangle.training.rehearsal import loosened, remarks_from
 
 _MESSAGES_A_STEP = 20
 _KEPT_LESSONS, _USES = 150, 3
@@ -38,25 +38,31 @@ class Tuning(Recipe):
     slowed: float = 0
     interleaved: float = 0
     threaded: float = 0
-    rehearsed: float = 0.25
+    rehearsed: float = 0.3
     """The share of excerpts that are recast as loose talk, on which it must agree with its old self."""
     drift_weight: float = 1
-    kept: float = 0.2
+    kept: float = 0.4
     """The share of its old weights that is mixed back in."""
 
 
 def tune(model: Disentangler, channels: Sequence[Sequence[Example]], recipe: Tuning) -> Disentangler:
     recipe = replace(recipe, steps=min(recipe.steps, known_messages(channels) // _MESSAGES_A_STEP + 1))
-    (encoded,) = encode_all([channels], model.encoder, model.lexicon)
-    return Disentangler(
-        tuned(model.network, encoded, model.lexicon, recipe), model.encoder, model.lexicon, model.judge
-    )
+    remarks = remarks_from(channels, Random(recipe.seed))
+    encoded, (encoded_remarks,) = encode_all([channels, [remarks]], model.encoder, model.lexicon)
+    network = tuned(model.network, encoded, encoded_remarks, model.lexicon, recipe)
+    return Disentangler(network, model.encoder, model.lexicon, model.judge)
 
 
-def tuned(old: Network, channels: Sequence[Sequence[Item]], lexicon: Lexicon, recipe: Tuning) -> Network:
+def tuned(
+    old: Network,
+    channels: Sequence[Sequence[Item]],
+    remarks: Sequence[Item],
+    lexicon: Lexicon,
+    recipe: Tuning,
+) -> Network:
     torch.manual_seed(recipe.seed)
     network, recipe = deepcopy(old), replace(recipe, model=old.config)
-    lessons = _reused(_lessons(old, channels, lexicon, recipe), Random(recipe.seed))
+    lessons = _reused(_lessons(old, channels, remarks, lexicon, recipe), Random(recipe.seed))
 
     def loss() -> Tensor:
         features, targets, earlier = next(lessons)
@@ -73,12 +79,16 @@ def tuned(old: Network, channels: Sequence[Sequence[Item]], lexicon: Lexicon, re
 
 
 def _lessons(
-    old: Network, channels: Sequence[Sequence[Item]], lexicon: Lexicon, recipe: Tuning
+    old: Network,
+    channels: Sequence[Sequence[Item]],
+    remarks: Sequence[Item],
+    lexicon: Lexicon,
+    recipe: Tuning,
 ) -> Iterator[_Lesson]:
     random = Random(recipe.seed + 1)
     for items in excerpts([channels], recipe):
         rehearsed = random.random() < recipe.rehearsed
-        spoken, features = described(loosened(items, random) if rehearsed else items, old, lexicon)
+        spoken, features = described(loosened(items, remarks, random) if rehearsed else items, old, lexicon)
         with torch.no_grad():
             earlier = [decision._replace(threads=None) for decision in output_of(old, features).decisions]
         yield features, Targets.of(spoken, features, old.device, partial=True), earlier
