@@ -40,8 +40,8 @@ class Tuning(Recipe):
     threaded: float = 0
     rehearsed: float = 0.3
     """The share of excerpts that are recast as loose talk, on which it must agree with its old self."""
-    drift_weight: float = 1
-    kept: float = 0.4
+    drift_weight: float = 3
+    kept: float = 0.3
     """The share of its old weights that is mixed back in."""
 
 
