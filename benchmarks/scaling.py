@@ -1,6 +1,6 @@
-"""Times a digest of some chat, and of ten times as much, as chat lines and as a Slack export.
+"""Times a digest of some chat, and of ten times as much, as chat lines or as a Slack export.
 
-Usage: python -m benchmarks.scaling CHAT_LINES [MESSAGES]
+Usage: python -m benchmarks.scaling CHAT_LINES lines|export [MESSAGES]
 """
 
 import json
@@ -47,18 +47,20 @@ def write_slack_export(path: Path, events: Sequence[Posted]) -> None:
             export.writestr(name, json.dumps(records))
 
 
-def main(file: str, messages: str = "20000") -> None:
-    chat, sizes = list(read_chat_lines(Path(file))), (int(messages), 10 * int(messages))
+def main(file: str, form: str, messages: str = "20000") -> None:
+    chat, write = (
+        list(read_chat_lines(Path(file))),
+        {"lines": write_chat_lines, "export": write_slack_export}[form],
+    )
+    costs = []
     with TemporaryDirectory() as folder:
-        for name, write in {"chat.jsonl": write_chat_lines, "export.zip": write_slack_export}.items():
-            costs = []
-            for size in sizes:
-                write(path := Path(folder, name), list(islice(endless(chat), size)))
-                costs.append(run(folder, "digest", path))
-                print(f"{name:10} {size:9,} messages {costs[-1]}", flush=True)
-            imported = sizes[1] / run(folder, "import", path).seconds
-            ratio = costs[1].seconds / costs[0].seconds
-            print(f"{name:10} took {ratio:.1f} times as long. Importing the larger: {imported:,.0f}/s")
+        for size in (int(messages), 10 * int(messages)):
+            write(path := Path(folder, form), list(islice(endless(chat), size)))
+            costs.append(run(folder, "digest", path))
+            imported = run(folder, "import", path)
+            print(f"{size:9,} messages. Digest: {costs[-1]}. Import: {imported}.", flush=True)
+            Path(folder, "db").unlink()
+    print(f"The digest took {costs[1].seconds / costs[0].seconds:.1f} times as long.")
 
 
 if __name__ == "__main__":

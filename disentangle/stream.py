@@ -22,7 +22,8 @@ if TYPE_CHECKING:
     from disentangle.model import Disentangler
 
 _BLOCK = 192
-_MOST_TOGETHER = 64
+_MOST_TOGETHER = 16
+"""Few enough for the encoder to be working on the next ones meanwhile."""
 _NEGLIGIBLE = 1e-3
 
 _Encoded = tuple[Observation, np.ndarray]
