@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import sys
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from datetime import UTC, datetime
@@ -23,10 +24,13 @@ log = logging.getLogger(__name__)
 # Above any real event: a message of 40,000 characters comes four times in an edit, escaped.
 _MAX_REQUEST_BYTES = 4_000_000
 _START_SECONDS = 30
+# Storing an event waits dozens of times for the labeller to let go of the interpreter, by default 5 ms each.
+_SWITCH_SECONDS = 0.0005
 
 
 async def serve(settings: Settings) -> None:
     """Runs until it is cancelled. Events are taken while the model is still loading."""
+    sys.setswitchinterval(_SWITCH_SECONDS)
     async with AsyncExitStack() as stack:
         core = Core.of(settings, stack.enter_context(open_database(settings.database_url.get_secret_value())))
         # Before signing in, which an uninstalled app can no longer do.

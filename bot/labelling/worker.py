@@ -23,7 +23,9 @@ log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.25
 _RETRY_SECONDS = 5.0
-_SLICE_SECONDS = 0.1
+_SLICE_SECONDS = 0.05
+_SETTLING_SHARE = 0.25
+"""Of the time that a round's live labels took: enough to keep up, yet rounds do not grow ever longer."""
 _SAVED_TOGETHER = 64
 _WAIT_FOR_OTHERS_SECONDS = 120
 
@@ -122,8 +124,7 @@ class Labeller:
                 for channel in reader.label_live(few[start : start + _SAVED_TOGETHER]):
                     del ours[channel]
             self._agenda.plan(ours)
-            # Live labels that took long must not leave the other channels a smaller share.
-            deadline = 2 * time.monotonic() - now + _SLICE_SECONDS
+            deadline = time.monotonic() + max(_SLICE_SECONDS, _SETTLING_SHARE * (time.monotonic() - now))
             worked = bool(few)
             while time.monotonic() < deadline and (due := self._agenda.pop()):
                 if self._is_ours(due):
