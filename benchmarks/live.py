@@ -95,11 +95,14 @@ async def together(database: Database, chat: Sequence[Posted]) -> None:
     def arrivals(turn: int) -> list[Posted]:
         return list(map(Posted, keys, renewed(islice(cycle(messages), turn, None, 19))))
 
-    for turn in range(2):
+    # Opening every channel takes so long that the first ones go idle again, so it may take a few rounds.
+    for turn in count(ROUNDS):
         await drain(database, labeller, arrivals(turn))
+        if not (await database.read(unlabelled))[0]:
+            break
         while (await database.read(unlabelled))[0]:
             await labeller.step()
-    took = sum([await drain(database, labeller, arrivals(2 + turn)) for turn in range(ROUNDS)])
+    took = sum([await drain(database, labeller, arrivals(turn)) for turn in range(ROUNDS)])
     assert not (await database.read(unlabelled))[0]
     model, sample = load_model(CPU), messages[:: len(messages) // 3000]
     bulk = len(sample) / milliseconds(lambda: deque(model.label(sample), 0))
